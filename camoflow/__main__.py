@@ -1,0 +1,3 @@
+from camoflow.flows.cli import main
+
+main()

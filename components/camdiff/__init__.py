@@ -1,0 +1,1 @@
+"""CamDiff (Luo et al., 2023): add salient objects to camouflage images without touching their labels."""

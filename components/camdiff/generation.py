@@ -1,0 +1,133 @@
+"""From a dataset to its Diff-COD variants, whichever generator draws the objects."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal, Protocol
+
+import numpy as np
+
+from camoflow.components.camdiff.regions import free_regions
+from camoflow.components.camdiff.settings import GenerationSettings
+from camoflow.components.compositing import composite
+from camoflow.components.datasets.blobs import Blobs, load_mask
+from camoflow.components.datasets.images import Pixels, encode_png
+from camoflow.components.datasets.sample import Dataset, Edit, Finding, Rectangle, Sample
+from camoflow.components.datasets.shards import Built, Journal, Outcome, run_in_shards
+from camoflow.components.datasets.splits import validation_flags
+from camoflow.components.errors import CamoflowError
+from camoflow.components.hashing import digest, seed_from
+
+ALGORITHM_VERSION = 1
+NO_REGION = "no cell beside the object is large enough"
+Side = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One variant of one sample. Its seed comes from the run's seed and its identity, never from its place."""
+
+    source: Sample
+    variant: int
+    side: Side
+    seed: int
+
+    def regions(self, settings: GenerationSettings, blobs: Blobs) -> list[Rectangle]:
+        return free_regions(load_mask(self.source, blobs), settings, np.random.default_rng(self.seed))
+
+
+@dataclass
+class Result:
+    edits: list[Edit] = field(default_factory=list)
+    rejected: list[tuple[Edit, str]] = field(default_factory=list)  # each with its reason
+
+
+class Generator(Protocol):
+    @property
+    def settings(self) -> GenerationSettings: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for the weights or cut-outs that it draws from."""
+
+    shard_size: int
+
+    def run(self, jobs: Sequence[Job]) -> Iterable[Result]:
+        """One result per job, in order."""
+
+
+def generation_key(generator: Generator, seed: int) -> str:
+    # These change how much is made, how it is judged or how fast it runs, but no sample's content.
+    neutral = ("variants", "min_acceptance", "batch_size")
+    settings = {name: value for name, value in asdict(generator.settings).items() if name not in neutral}
+    return digest(ALGORITHM_VERSION, generator.fingerprint, settings, seed)
+
+
+def generate(
+    source: Dataset,
+    generator: Generator,
+    seed: int = 0,
+    for_test: bool = False,
+    journal: Journal[Outcome] | None = None,
+) -> Built:
+    if source.kind != "masks":
+        raise CamoflowError("CamDiff needs images with masks, to keep clear of the object. This dataset has none.")
+    if any(sample.edits for sample in source.samples):
+        raise CamoflowError("This dataset is already generated. Start from its originals, with objects_per_image set.")
+    jobs = {
+        digest(repr(job)): job
+        for sample, side in zip(source.samples, sides_of(source, for_test), strict=True)
+        for variant in range(1, generator.settings.variants + 1)
+        for job in [Job(sample, variant, side, seed_from(seed, sample.image, sample.mask, variant))]
+    }
+
+    def work(todo: Sequence[Job]) -> Iterator[Outcome]:
+        return (_outcome(job, result) for job, result in zip(todo, generator.run(todo), strict=True))
+
+    outcomes, reused = run_in_shards(jobs, work, journal, "Adding objects", generator.shard_size)
+    samples = _one_unedited_copy([outcome.sample for outcome in outcomes if outcome.sample])
+    if len({sample.name for sample in samples}) < len(samples):
+        raise CamoflowError("A variant would take the name of another sample, which ends in __v2 or the like.")
+    rejected = tuple(candidate for outcome in outcomes for candidate in outcome.rejected)
+    findings = tuple(Finding(s.name, "marked", "unedited", s.note) for s in samples if s.note)
+    counts = {"sources": len(source.samples), "edited": len(samples) - len(findings), "unedited": len(findings)}
+    not_made_again = {outcome.sample for outcome in reused}.intersection(samples)
+    return Built(Dataset("masks", samples, rejected), findings, len(not_made_again), counts)
+
+
+def sides_of(dataset: Dataset, for_test: bool = False) -> list[Side]:
+    training = () if for_test else dataset.for_training().samples
+    held_out = dict(zip((sample.name for sample in training), validation_flags(training), strict=True))
+    return [
+        "test" if sample.name not in held_out else "validation" if held_out[sample.name] else "train"
+        for sample in dataset.samples
+    ]
+
+
+def make_patch(background: Pixels, sprite: Pixels, blobs: Blobs) -> str:
+    """Store a sprite blended over its background, in the form that `Edit.patch` describes."""
+    alpha = sprite[..., 3]
+    marks = np.where(alpha > 127, np.uint8(255), np.minimum(alpha, 1))
+    blended = composite(background, sprite) * np.minimum(alpha, 1)[..., None]
+    return blobs.add(encode_png(np.dstack([blended, marks])))
+
+
+def _outcome(job: Job, result: Result) -> Outcome:
+    source = job.source
+    name = source.name if job.variant == 1 else f"{source.name}__v{job.variant}"
+    # Declaring the split keeps a set that was made for testing out of training.
+    made = replace(source, original=source.name, split="test" if job.side == "test" else source.split)
+    rejected = tuple(
+        replace(made, name=f"{name}__rejected{number}", edits=(edit,), note=reason)
+        for number, (edit, reason) in enumerate(result.rejected, start=1)
+    )
+    if result.edits:
+        return Outcome(replace(made, name=name, edits=tuple(result.edits)), rejected=rejected)
+    note = f"all {len(rejected)} candidates were rejected" if rejected else NO_REGION
+    return Outcome(replace(source, split=made.split, note=note), rejected=rejected)
+
+
+def _one_unedited_copy(samples: list[Sample]) -> tuple[Sample, ...]:
+    """An image stays in the set unedited only if none of its variants came out, and then only once."""
+    edited = {sample.original for sample in samples if sample.edits}
+    unedited = {sample.name: sample for sample in samples if not sample.edits and sample.name not in edited}
+    return tuple(sorted([*(s for s in samples if s.edits), *unedited.values()], key=lambda sample: sample.name))

@@ -1,0 +1,57 @@
+"""What to ask the inpainter for, and which answers the gate counts as the same thing."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+COD10K_CLASSES = (
+    "Ant", "Bat", "BatFish", "Bee", "Beetle", "Bird", "Bittern", "Bug", "Butterfly", "Cat", "Caterpillar",
+    "Centipede", "Chameleon", "Cheetah", "Cicada", "ClownFish", "Crab", "Crocodile", "CrocodileFish", "Deer", "Dog",
+    "Dragonfly", "Duck", "Fish", "Flounder", "Frog", "FrogFish", "Frogmouth", "Gecko", "GhostPipefish", "Giraffe",
+    "Grasshopper", "Grouse", "Heron", "Human", "Kangaroo", "Katydid", "LeafySeaDragon", "Leopard", "Lion", "Lizard",
+    "Mantis", "Mockingbird", "Monkey", "Moth", "Octopus", "Owl", "Owlfly", "Pagurian", "Pipefish", "Rabbit",
+    "Reccoon", "Sciuridae", "ScorpionFish", "SeaHorse", "Sheep", "Shrimp", "Slug", "Snake", "Spider", "StarFish",
+    "StickInsect", "Stingaree", "Tiger", "Toad", "Turtle", "Wolf", "Worm",
+)  # fmt: skip
+# Names that a text encoder would not know as COD10K spells them.
+_PLAIN_NAMES = {
+    "human": "person",
+    "pagurian": "hermit crab",
+    "reccoon": "raccoon",
+    "sciuridae": "squirrel",
+    "sea horse": "seahorse",
+    "stingaree": "stingray",
+}
+_BIRDS = {"bird", "bittern", "duck", "frogmouth", "grouse", "heron", "mockingbird", "owl"}
+_NOT_FISH = {"starfish", "jellyfish", "cuttlefish", "crayfish", "silverfish"}
+
+
+def plain_name(category: str) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", category).lower().replace(" fish", "fish")
+    return _PLAIN_NAMES.get(words, words)
+
+
+def subjects_for(prompts: Sequence[str]) -> list[str]:
+    return list(prompts) or [plain_name(category) for category in COD10K_CLASSES]
+
+
+def choose_subject(category: str | None, prompts: Sequence[str], rng: np.random.Generator) -> str:
+    """The class in the file's name, else one of the user's prompts, else one of COD10K's classes."""
+    if category and category.lower() != "other":
+        return plain_name(category)
+    subjects = subjects_for(prompts)
+    return subjects[rng.integers(len(subjects))]
+
+
+def prompt_for(subject: str) -> str:
+    if re.match(r"(an?|the) ", subject, re.IGNORECASE):
+        return subject
+    return f"{'an' if subject[0].lower() in 'aeiou' else 'a'} {subject}"
+
+
+def family(subject: str) -> str:
+    """CLIP cannot tell one fish or bird from another at this size, and need not."""
+    if subject == "flounder" or (subject.endswith("fish") and subject not in _NOT_FISH):
+        return "fish"
+    return "bird" if subject in _BIRDS else subject

@@ -1,0 +1,55 @@
+"""A trained model as a folder that explains itself: JSON and safetensors, never pickle."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from camoflow.components.architectures import model_class
+from camoflow.components.errors import CamoflowError
+from camoflow.components.model import Model
+from camoflow.components.weights import weights_fingerprint
+
+FORMAT = 1
+
+
+def save_checkpoint(model: Model[Any], architecture: str, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        _save(model.for_saving(Path(scratch)), architecture, folder)
+
+
+def _save(model: Model[Any], architecture: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    description = {"format": FORMAT, "architecture": architecture, "settings": asdict(model.settings)}
+    if model.needs_backbone and (backbone := model.backbone_folder()):
+        description["backbone_fingerprint"] = weights_fingerprint(backbone)
+        if Path(model.settings.backbone).expanduser().is_dir():
+            # A hub id means the same on every machine; a folder does not, so it travels with the model.
+            shutil.copytree(backbone, folder / "backbone", ignore=shutil.ignore_patterns(".*"))
+    (folder / "model.json").write_text(json.dumps(description, indent=2))
+    save_file({name: x.contiguous() for name, x in model.state_dict().items()}, folder / "weights.safetensors")
+
+
+def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = None) -> Model[Any]:
+    """`backbone` says where else the same pretrained weights can be found."""
+    description = json.loads((folder / "model.json").read_bytes())
+    if description["format"] > FORMAT:
+        raise CamoflowError(f"This model has format {description['format']}, from a newer camoflow. Upgrade to use it.")
+    found = model_class(description["architecture"])
+    settings = found.Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in description["settings"].items()})
+    if backbone or (folder / "backbone").is_dir():
+        settings = replace(settings, backbone=backbone or str(folder / "backbone"))
+    model = found(settings)
+    weights = model.backbone_folder() if model.needs_backbone else None
+    if weights and weights_fingerprint(weights) != description["backbone_fingerprint"]:
+        raise CamoflowError(
+            f"The weights of '{settings.backbone}' are not those that this model was trained on. "
+            "Point --backbone at a copy of the original weights."
+        )
+    model.load_state_dict(load_file(folder / "weights.safetensors"))
+    return model.to(device).eval()

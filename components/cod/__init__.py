@@ -1,0 +1,1 @@
+"""Camouflaged object detection (COD) models."""

@@ -1,0 +1,51 @@
+"""Cut-outs, and the one compositor that every kind of pasting goes through."""
+
+import cv2
+import numpy as np
+
+from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
+from camoflow.components.datasets.masks import as_grey, bounding_box
+
+BLEND_MARGIN = 2  # pixels beyond a cut-out's mask that feathering may change
+MIN_VISIBLE_CHANGE = 2.0  # mean difference, in grey levels, between something added and what it covers
+
+
+def cut_out(image: Pixels, mask: Mask) -> Pixels | None:
+    """The masked object as a tight RGBA sprite."""
+    box = bounding_box(mask)
+    if box is None:
+        return None
+    left, top, right, bottom = box
+    return np.dstack([image[top:bottom, left:right], as_grey(mask[top:bottom, left:right])])
+
+
+def fit_within(sprite: Pixels, width: float, height: float) -> Pixels:
+    scale = min(width / sprite.shape[1], height / sprite.shape[0])
+    return resize(sprite, max(1, int(sprite.shape[1] * scale)), max(1, int(sprite.shape[0] * scale)))
+
+
+def feather(sprite: Pixels, softness: float = 0.8) -> Pixels:
+    """Soften a sprite's edge. It grows by `BLEND_MARGIN` on every side."""
+    grown = cv2.copyMakeBorder(sprite, *[BLEND_MARGIN] * 4, cv2.BORDER_REPLICATE)
+    alpha = cv2.copyMakeBorder(sprite[..., 3], *[BLEND_MARGIN] * 4, cv2.BORDER_CONSTANT, value=0)
+    grown[..., 3] = cv2.GaussianBlur(alpha, (2 * BLEND_MARGIN + 1,) * 2, softness)
+    return grown
+
+
+def composite(background: Pixels, sprite: Pixels) -> Pixels:
+    """An RGBA sprite over a background of the same size. Where alpha is 0 the background is kept exactly."""
+    alpha: Floats = sprite[..., 3].astype(np.float32) / 255
+    return cv2.blendLinear(cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB), background, alpha, 1 - alpha)
+
+
+def texture_in_shape(sprite: Pixels, texture: Pixels) -> Pixels:
+    """A seam control: an object's outline filled with background, so that there is a seam and no object."""
+    return np.dstack([resize(texture, sprite.shape[1], sprite.shape[0]), sprite[..., 3]])
+
+
+def is_blank(pixels: Pixels, where: Mask | None = None) -> bool:
+    """Black, as a safety checker or a numerical overflow leaves it; or one flat colour with no outline."""
+    mask = None if where is None else np.ascontiguousarray(where).view(np.uint8)
+    mean, deviation = cv2.meanStdDev(pixels, mask=mask)
+    fills_its_box = where is None or where.mean() > 0.9
+    return bool(deviation.max() < 1 and (fills_its_box or mean.max() < 1))

@@ -1,0 +1,1 @@
+"""The sample record, and how folders of images and labels become it."""

@@ -1,0 +1,68 @@
+"""Content-addressed files, and the pixels of a sample that lives in them."""
+
+from typing import Protocol
+
+import numpy as np
+
+from camoflow.components.datasets.images import Mask, Pixels, decode_image
+from camoflow.components.datasets.masks import decode_mask
+from camoflow.components.datasets.sample import Edit, Sample
+from camoflow.components.hashing import content_hash
+
+
+class Blobs(Protocol):
+    def add(self, data: bytes) -> str:
+        """Keep `data` and return its hash."""
+
+    def read(self, blob: str) -> bytes: ...
+
+
+class MemoryBlobs:
+    """For notebooks and scripts that have no workspace."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def add(self, data: bytes) -> str:
+        blob = content_hash(data)
+        self.files[blob] = data
+        return blob
+
+    def read(self, blob: str) -> bytes:
+        return self.files[blob]
+
+
+def load_image(sample: Sample, blobs: Blobs) -> Pixels:
+    return apply_edits(decode_image(blobs.read(sample.image)), sample.edits, blobs)
+
+
+def apply_edits(photo: Pixels, edits: tuple[Edit, ...], blobs: Blobs) -> Pixels:
+    edited = photo.copy() if edits else photo
+    for edit in edits:
+        patch, covered = _patch_on(edited, edit, blobs)
+        np.copyto(covered, patch[..., :3], where=patch[..., 3:] > 0)
+    return edited
+
+
+def load_mask(sample: Sample, blobs: Blobs) -> Mask:
+    """The labelled object. A sample with no mask has none."""
+    if sample.mask is None:
+        return np.zeros((sample.height, sample.width), bool)
+    return decode_mask(blobs.read(sample.mask))
+
+
+def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
+    """The label of what generation added."""
+    added = np.zeros((sample.height, sample.width), bool)
+    for edit in sample.edits:
+        if edit.kind == kind:
+            patch, covered = _patch_on(added, edit, blobs)
+            covered |= patch[..., 3] == 255
+    return added
+
+
+def _patch_on(canvas: Pixels, edit: Edit, blobs: Blobs) -> tuple[Pixels, Pixels]:
+    patch = decode_image(blobs.read(edit.patch), "RGBA")
+    left, top = edit.region[:2]
+    covered = canvas[top : top + patch.shape[0], left : left + patch.shape[1]]
+    return patch[: covered.shape[0], : covered.shape[1]], covered

@@ -1,0 +1,150 @@
+"""Image files to pixels and back. "Decoded" always means by Pillow, with the EXIF orientation applied."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+from camoflow.components.errors import CamoflowError
+
+# OpenCV's stubs erase element types, so these names carry the convention instead.
+Pixels = NDArray[Any]  # uint8: height × width × RGB, or height × width for a grey map
+Mask = NDArray[Any]  # bool: height × width
+Floats = NDArray[Any]
+
+MAX_PIXELS = 120_000_000
+FORMAT_SUFFIXES = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "WEBP": (".webp",),
+    "TIFF": (".tif", ".tiff"),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "HEIF": (".heic", ".heif"),
+}
+IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMAT_SUFFIXES.values() for suffix in suffixes)
+_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Pillow's own warning would come before our limit, and its error after it.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+class UnreadableImage(CamoflowError):
+    pass
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a file holds, found by decoding all of it at a reduced size."""
+
+    width: int
+    height: int
+    format: str
+    orientation: int
+    grey: Pixels
+
+
+def read_source(file: Path) -> bytes:
+    try:
+        if not file.is_file():
+            raise UnreadableImage("it is a broken link or not a regular file")
+        return file.read_bytes()
+    except PermissionError as error:
+        raise UnreadableImage("there is no permission to read it") from error
+
+
+@contextmanager
+def open_image(data: bytes) -> Iterator[Image.Image]:
+    """Open lazily; whatever goes wrong while decoding becomes `UnreadableImage`."""
+    formats = [name for name in FORMAT_SUFFIXES if name != "HEIF"]
+    if data[4:8] == b"ftyp":
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        formats = ["HEIF"]
+    try:
+        with Image.open(io.BytesIO(data), formats=formats) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImage("it is not an image" if data else "the file is empty") from error
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+        raise UnreadableImage(f"it cannot be decoded: {error}") from error
+
+
+def upright(image: Image.Image) -> Image.Image:
+    # Pillow turns a TIFF as it loads and then drops the tag.
+    image.load()
+    return turn(image, orientation_of(image))
+
+
+def turn(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TRANSPOSES[orientation]) if orientation in _TRANSPOSES else image
+
+
+def decode_image(data: bytes, mode: str = "RGB") -> Pixels:
+    with open_image(data) as image:
+        return np.asarray(_convert(upright(image), mode))
+
+
+def preview_image(data: bytes) -> Preview:
+    with open_image(data) as image:
+        width, height = image.size
+        # Phones append depth maps to their JPEGs, which Pillow then calls MPO.
+        file_format = "JPEG" if image.format == "MPO" else str(image.format)
+        image.draft("L", (64, 64))
+        image.load()
+        orientation = orientation_of(image)
+        grey = np.asarray(_convert(turn(image, orientation), "L"))
+    if file_format != "JPEG":
+        height, width = grey.shape
+    elif orientation >= 5:
+        width, height = height, width
+    return Preview(width, height, file_format, orientation, grey)
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+    return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+def encode_jpeg(pixels: Pixels, quality: int = 90) -> bytes:
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Average when shrinking, so that fine texture does not alias."""
+    shrinking = width <= pixels.shape[1] and height <= pixels.shape[0]
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)
+
+
+def orientation_of(image: Image.Image) -> int:
+    value = image.getexif().get(ExifTags.Base.Orientation)
+    return int(value) if value in _TRANSPOSES else 1
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit values instead of scaling them.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image if image.mode == mode else image.convert(mode)

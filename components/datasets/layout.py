@@ -1,0 +1,166 @@
+"""Which files of a folder are images, and which mask belongs to which."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+from camoflow.components.datasets.listing import as_text, is_image_file
+from camoflow.components.datasets.names import split_named, split_of, stem_of, without_suffix
+from camoflow.components.datasets.sample import DatasetKind, Finding, Split
+
+DIFF_COD_SUFFIX = "-0"
+
+_IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
+# Where a dataset has several of these, the earlier one holds the object masks.
+_MASK_WORDS = ("gtobject", "gt", "gts", "groundtruth", "mask", "masks", "segmentationobject", "segmentationclass",
+               "annotations", "labels", "label")  # fmt: skip
+_OTHER_MAP_WORDS = {"added", "gtedge", "gtinstance", "edge", "edges", "instance", "depth", "scribble"}
+_MASK_NAME_SUFFIX = re.compile(r"[-_. ](mask|gt|seg|segmentation|label)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A sample as the folder offers it, before any file is opened."""
+
+    name: str
+    image_file: str
+    split: Split | None
+    mask_file: str | None = None
+
+
+@dataclass
+class Layout:
+    kind: DatasetKind
+    entries: list[Entry]
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Place:
+    file: str
+    name: str
+    role: str  # a word from the lists above, "image", or "" outside any such folder
+
+
+def recognise_images(files: Iterable[str]) -> Layout:
+    """The photos of a folder, leaving out any masks that lie beside them."""
+    photos, _, findings = _sort_files(files)
+    counts = Counter(photo.name for photo in photos)
+    # a.jpg and a.png are two photos, and only their suffixes tell them apart.
+    names = [p.name if counts[p.name] == 1 else _name_with_suffix(p, photos) for p in photos]
+    return Layout("images", [Entry(n, p.file, split_of(n)) for n, p in zip(names, photos, strict=True)], findings)
+
+
+def recognise_masks(files: Iterable[str]) -> Layout | None:
+    """Pair images and masks by name. None if the folder holds no masks."""
+    photos, masks, findings = _sort_files(files)
+    if not masks:
+        return None
+    masks_by_name: defaultdict[str, list[_Place]] = defaultdict(list)
+    for mask in masks:
+        for name in {mask.name.lower(), _MASK_NAME_SUFFIX.sub("", mask.name).lower()}:
+            masks_by_name[name].append(mask)
+    # CAMO keeps Images/Train and Images/Test beside one GT folder, so a mask may lack its image's split.
+    claims = Counter(name for photo in photos for name in _names_with_and_without_split(photo.name))
+
+    def masks_named(name: str) -> tuple[str, list[_Place]]:
+        return next(
+            ((n, masks_by_name[n]) for n in _names_with_and_without_split(name) if n in masks_by_name), ("", [])
+        )
+
+    entries = []
+    paired: set[str] = set()
+    for photo in photos:
+        shared_name, found = masks_named(photo.name)
+        if not found:
+            shared_name, found = masks_named(photo.name.removesuffix(DIFF_COD_SUFFIX))
+        best = [mask for mask in found if _mask_rank(mask) == min(map(_mask_rank, found))]
+        paired.update(mask.file for mask in found)
+        if not found:
+            findings.append(Finding(photo.file, "set_aside", "unpaired_image", "no mask has this image's name"))
+        elif len(best) > 1 or claims[shared_name] > 1:
+            detail = f"more than one image or mask has this name ({', '.join(m.file for m in best)}); rename one"
+            findings.append(Finding(photo.file, "set_aside", "ambiguous_name", detail))
+        else:
+            entries.append(Entry(photo.name, photo.file, split_of(photo.name), best[0].file))
+    unpaired = (mask.file for mask in masks if mask.file not in paired)
+    findings += [Finding(file, "set_aside", "unpaired_mask", "no image has this mask's name") for file in unpaired]
+    return Layout("masks", entries, findings)
+
+
+def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Finding]]:
+    """The grey maps of a folder: those in its mask folders if it has any, else all its images."""
+    places, findings = _places(files)
+    masks = [place for place in places if place.role in _MASK_WORDS]
+    by_name = defaultdict(list)
+    best_rank = min(map(_mask_rank, masks), default=None)
+    for place in [mask for mask in masks if _mask_rank(mask) == best_rank] or places:
+        by_name[_MASK_NAME_SUFFIX.sub("", place.name)].append(place.file)
+    return dict(by_name), findings
+
+
+def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[Finding]]:
+    places, findings = _places(files)
+    names = {place.name.lower() for place in places}
+
+    def is_mask(place: _Place) -> bool:
+        bare_name = _MASK_NAME_SUFFIX.sub("", place.name)
+        return place.role in _MASK_WORDS or (bare_name != place.name and bare_name.lower() in names)
+
+    photos = [place for place in places if not is_mask(place) and place.role not in _OTHER_MAP_WORDS]
+    masks = [place for place in places if is_mask(place)]
+    photo_stems = {stem_of(photo.file).lower().removesuffix(DIFF_COD_SUFFIX) for photo in photos}
+    photo_stems |= {stem_of(photo.file).lower() for photo in photos}
+    labels = [place for place in places if is_mask(place) or place.role in _OTHER_MAP_WORDS]
+    in_image_folders = any(photo.role == "image" for photo in photos)
+    if not in_image_folders and not any(
+        _MASK_NAME_SUFFIX.sub("", stem_of(p.file)).lower() in photo_stems for p in labels
+    ):
+        # Folders such as "face masks" or "river edge" that label nothing hold photos.
+        return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
+    return photos, masks, findings
+
+
+def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
+    places, findings = [], []
+    for file in files:
+        if is_image_file(file):
+            folder, _, leaf = file.rpartition("/")
+            prefix, role = _folder_role(folder)
+            places.append(_Place(file, as_text(prefix + without_suffix(leaf)), role))
+        else:
+            findings.append(Finding(file, "set_aside", "not_an_image", "its suffix is not that of an image"))
+    return places, findings
+
+
+@cache
+def _folder_role(folder: str) -> tuple[str, str]:
+    """The folder's path without the part that names its role, and that role."""
+    parts = folder.split("/") if folder else []
+    for position in reversed(range(len(parts))):
+        words = re.split(r"[-_ ]+", parts[position].lower())
+        for length in (2, 1):
+            word, rest = "".join(words[-length:]), "-".join(words[:-length])
+            if word in _IMAGE_WORDS or word in _MASK_WORDS or word in _OTHER_MAP_WORDS:
+                # train_images and test_images must not merge, while DUTS-TR/DUTS-TR-Image says it already.
+                repeats_parent = position > 0 and parts[position - 1].lower() == rest
+                kept = [*parts[:position], *([rest] if rest and not repeats_parent else []), *parts[position + 1 :]]
+                return "".join(f"{part}/" for part in kept), "image" if word in _IMAGE_WORDS else word
+    return "".join(f"{part}/" for part in parts), ""
+
+
+def _names_with_and_without_split(name: str) -> list[str]:
+    *folders, stem = name.lower().split("/")
+    return list(dict.fromkeys([name.lower(), "/".join([*(f for f in folders if not split_named(f)), stem])]))
+
+
+def _mask_rank(mask: _Place) -> int:
+    return _MASK_WORDS.index(mask.role) if mask.role in _MASK_WORDS else len(_MASK_WORDS)
+
+
+def _name_with_suffix(photo: _Place, photos: list[_Place]) -> str:
+    suffix = photo.file[photo.file.rfind(".") :]
+    alike = [other for other in photos if other.name == photo.name and other.file.endswith(suffix)]
+    return photo.name + suffix if len(alike) == 1 else as_text(photo.file)

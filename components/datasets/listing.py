@@ -1,0 +1,47 @@
+"""The files under a folder, without the clutter that operating systems leave."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+from camoflow.components.datasets.images import IMAGE_SUFFIXES
+from camoflow.components.datasets.sample import Finding
+from camoflow.components.errors import CamoflowError
+
+MAX_DEPTH = 32
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+
+
+def list_files(root: Path) -> tuple[list[str], list[Finding]]:
+    """Sorted relative paths with forward slashes, and what could not be listed."""
+    if not root.is_dir():
+        raise CamoflowError(f"'{root}' is not a folder. Give the folder that holds the images.")
+    files: list[str] = []
+    findings: list[Finding] = []
+
+    def walk(prefix: str, ancestors: tuple[Path, ...]) -> None:
+        folder = (root / prefix).resolve()
+        if any(ancestor.is_relative_to(folder) for ancestor in ancestors):
+            findings.append(Finding(prefix, "marked", "link_loop", "links back to a folder above it; not followed"))
+            return
+        if len(ancestors) > MAX_DEPTH:
+            raise CamoflowError(f"'{root / prefix}' is nested deeper than the limit of {MAX_DEPTH} folders.")
+        for entry in list(os.scandir(folder)):
+            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+                continue
+            if os.path.isdir(entry):  # noqa: PTH112 (unlike DirEntry.is_dir, it survives a link to itself)
+                walk(f"{prefix}{entry.name}/", (*ancestors, folder))
+            else:
+                files.append(prefix + entry.name)
+
+    walk("", ())
+    return sorted(files), findings
+
+
+def is_image_file(path: str) -> bool:
+    return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def as_text(path: str) -> str:
+    """One spelling for accents, which macOS stores decomposed; bytes that are not UTF-8 become escapes."""
+    return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))

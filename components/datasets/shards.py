@@ -1,0 +1,55 @@
+"""Work on samples, saved in shards, so that a killed run resumes and a rerun does only what is new."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from camoflow.components.datasets.sample import Dataset, Finding, Sample
+from camoflow.components.progress import batches, track
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one input."""
+
+    sample: Sample | None
+    findings: tuple[Finding, ...] = ()
+    rejected: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True)
+class Built:
+    """A dataset that has been made but not yet checked."""
+
+    dataset: Dataset
+    findings: tuple[Finding, ...]
+    reused: int
+    counts: dict[str, int]
+
+
+class Journal(Protocol[Result]):
+    def load(self) -> dict[str, Result]: ...
+
+    def save(self, shard: Mapping[str, Result]) -> None: ...
+
+
+def run_in_shards(
+    jobs: Mapping[str, Job],
+    work: Callable[[Sequence[Job]], Iterable[Result]],
+    journal: Journal[Result] | None,
+    description: str,
+    shard_size: int = 256,
+) -> tuple[list[Result], list[Result]]:
+    """Each job's result, in order, and those of them that came from the journal. A job's key says all about it."""
+    done = journal.load() if journal else {}
+    reused = [done[key] for key in jobs if key in done]
+    missing = [key for key in jobs if key not in done]
+    results = track(work([jobs[key] for key in missing]), description, len(missing)) if missing else []
+    for shard in batches(zip(missing, results, strict=True), shard_size):
+        done.update(shard)
+        if journal:
+            journal.save(dict(shard))
+    return [done[key] for key in jobs], reused

@@ -1,0 +1,143 @@
+"""Predictions on a folder, written as masks, overlays, a COCO file and a table."""
+
+import json
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from camoflow.components.datasets.images import (
+    Pixels,
+    UnreadableImage,
+    decode_image,
+    encode_jpeg,
+    encode_png,
+    read_source,
+)
+from camoflow.components.datasets.layout import recognise_images
+from camoflow.components.datasets.listing import as_text, list_files
+from camoflow.components.datasets.names import without_suffix
+from camoflow.components.datasets.sample import Box, Finding
+from camoflow.components.errors import CamoflowError
+from camoflow.components.files import as_csv, refuse_clashes, write_whole
+from camoflow.components.model import Model, Prediction, predictions
+from camoflow.components.pictures import overlay
+from camoflow.components.progress import in_threads, track
+
+OUTPUTS = ("masks", "overlays", "detections.json", "detections.csv")
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str  # what its outputs are called
+    file_name: str  # what the tables call it
+    read: Callable[[], Pixels]
+
+
+@dataclass(frozen=True)
+class Predicted:
+    out: Path
+    images: int
+    objects: int
+    findings: tuple[Finding, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class _Found:
+    file_name: str
+    width: int
+    height: int
+    boxes: tuple[Box, ...]
+
+
+def photos_at(path: Path) -> tuple[list[Photo], list[Finding]]:
+    """One image file, or every photo under a folder."""
+    root, (files, findings) = (path.parent, ([path.name], [])) if path.is_file() else (path, list_files(path))
+    layout = recognise_images(files)
+    photos = [
+        Photo(
+            # a.jpg and a.png keep their suffixes in a dataset, but here both would be written as a.png.
+            without_suffix(entry.name) if entry.name.endswith(Path(entry.image_file).suffix) else entry.name,
+            as_text(entry.image_file),
+            partial(_read_photo, root / entry.image_file),
+        )
+        for entry in layout.entries
+    ]
+    if not photos:
+        raise CamoflowError(f"'{path}' holds no images.")
+    return photos, findings + layout.findings
+
+
+def write_predictions(
+    model: Model[Any], photos: Sequence[Photo], out: Path, findings: Sequence[Finding] = ()
+) -> Predicted:
+    refuse_clashes(out, OUTPUTS, (photo.name for photo in photos))
+    unreadable: list[Finding] = []
+
+    def read(photo: Photo) -> tuple[Photo, Pixels] | None:
+        try:
+            return photo, photo.read()
+        except UnreadableImage as error:
+            unreadable.append(Finding(photo.file_name, "set_aside", "undecodable", str(error)))
+            return None
+
+    def write(result: tuple[tuple[Photo, Pixels], Prediction]) -> _Found:
+        (photo, image), prediction = result
+        if prediction.map is not None:
+            write_whole(out / "masks" / f"{photo.name}.png", encode_png(prediction.map))
+        write_whole(
+            out / "overlays" / f"{photo.name}.jpg", encode_jpeg(overlay(image, prediction.map, prediction.boxes))
+        )
+        return _Found(photo.file_name, image.shape[1], image.shape[0], prediction.boxes)
+
+    waiting: deque[tuple[Photo, Pixels]] = deque()
+
+    def images() -> Iterator[Pixels]:
+        for loaded in filter(None, in_threads(read, photos)):
+            waiting.append(loaded)
+            yield loaded[1]
+
+    results = ((waiting.popleft(), prediction) for prediction in predictions(model, images()))
+    found = list(track(in_threads(write, results), "Predicting", len(photos)))
+    if not found:
+        raise CamoflowError(f"None of the images could be read. '{unreadable[0].file}': {unreadable[0].detail}.")
+    write_whole(out / "detections.json", json.dumps(_as_coco(found)).encode())
+    write_whole(out / "detections.csv", as_csv(list(_as_rows(found))).encode())
+    kept = sum(box.kept for image in found for box in image.boxes)
+    return Predicted(out, len(found), kept, (*findings, *sorted(unreadable, key=repr)))
+
+
+def _read_photo(file: Path) -> Pixels:
+    return decode_image(read_source(file))
+
+
+def _as_coco(found: Sequence[_Found]) -> dict[str, Any]:
+    labels = sorted({box.label for image in found for box in image.boxes})
+    images, annotations = [], []
+    for number, image in enumerate(found, start=1):
+        images.append({"id": number, "file_name": image.file_name, "width": image.width, "height": image.height})
+        for box in image.boxes:
+            left, top, right, bottom = box.xyxy
+            bbox = [round(x, 2) for x in (left, top, right - left, bottom - top)]
+            annotation = {"image_id": number, "category_id": labels.index(box.label) + 1, "bbox": bbox, "iscrowd": 0}
+            annotations.append(annotation | {"area": round(bbox[2] * bbox[3], 2), "score": box.score, "kept": box.kept})
+    return {
+        "images": images,
+        "annotations": [{"id": number, **annotation} for number, annotation in enumerate(annotations, start=1)],
+        "categories": [{"id": number, "name": label} for number, label in enumerate(labels, start=1)],
+    }
+
+
+def _as_rows(found: Sequence[_Found]) -> Iterator[dict[str, object]]:
+    """A row per kept box. An image with none still gets one row, so that its count of 0 is on record."""
+    edges = ("left", "top", "right", "bottom")
+    for image in found:
+        kept = [box for box in image.boxes if box.kept]
+        row = {"file": image.file_name, "count": len(kept), **dict.fromkeys(("label", "score", *edges))}
+        for box in kept:
+            corners = {edge: round(value, 1) for edge, value in zip(edges, box.xyxy, strict=True)}
+            yield row | {"label": box.label, "score": box.score, **corners}
+        if not kept:
+            yield row

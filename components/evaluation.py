@@ -1,0 +1,84 @@
+"""Saved predictions against a dataset's labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from camoflow.components.datasets.blobs import Blobs, load_added, load_mask
+from camoflow.components.datasets.images import Pixels, decode_image
+from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.metrics.masks import MaskScore, flagged, per_image, score_mask, summarise
+from camoflow.components.progress import in_threads, track
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class SavedPrediction:
+    map: str | None = None  # hash of an 8-bit PNG
+    boxes: tuple[Box, ...] = ()
+
+    def load_map(self, blobs: Blobs) -> Pixels | None:
+        return decode_image(blobs.read(self.map), "L") if self.map else None
+
+
+@dataclass(frozen=True)
+class Scores:
+    images: int
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class DatasetScores(Scores):
+    """`images` and `metrics` leave out what the model has seen; `all_images` is the figure that papers give."""
+
+    all_images: Scores
+    leaked: dict[str, str]  # sample → what gave it away
+    per_image: dict[str, Metrics] = field(repr=False)
+
+
+def score_maps(
+    samples: Sequence[Sample],
+    predicted: Sequence[SavedPrediction],
+    blobs: Blobs,
+    leaked: Mapping[str, str],
+    salient: bool = False,
+) -> DatasetScores:
+    """With `salient`, the masks show what should not be found, so a good model scores badly against them."""
+
+    def measure(pair: tuple[Sample, SavedPrediction]) -> tuple[MaskScore, Metrics]:
+        sample, prediction = pair
+        probabilities, mask = prediction.load_map(blobs), load_mask(sample, blobs)
+        assert probabilities is not None
+        areas = {"salient_flagged" if salient else "hidden_flagged": mask}
+        if sample.edits:
+            areas |= {"added_flagged": load_added(sample, blobs), "seam_flagged": load_added(sample, blobs, "seam")}
+        shares = {name: flagged(probabilities, area) for name, area in areas.items()}
+        return score_mask(probabilities, mask), {name: x for name, x in shares.items() if x is not None}
+
+    measured = list(track(in_threads(measure, zip(samples, predicted, strict=True)), "Scoring", len(samples)))
+    unseen = [result for sample, result in zip(samples, measured, strict=True) if sample.name not in leaked]
+
+    def summary(results: Sequence[tuple[MaskScore, Metrics]]) -> Metrics:
+        return summarise([score for score, _ in results]) | mean_by_name([shares for _, shares in results])
+
+    rows = per_image([score for score, _ in measured], [score for score, _ in unseen])
+    by_name = {sample.name: row | shares for sample, row, (_, shares) in zip(samples, rows, measured, strict=True)}
+    return DatasetScores(len(unseen), summary(unseen), Scores(len(samples), summary(measured)), dict(leaked), by_name)
+
+
+def mean_by_name(rows: Sequence[Metrics]) -> Metrics:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
+
+
+def worst_cases(scores: DatasetScores) -> list[str]:
+    """Sample names, from worst to best."""
+    rows = scores.per_image
+    return sorted(
+        rows,
+        key=lambda name: (
+            1 - rows[name]["salient_flagged"] if "salient_flagged" in rows[name] else rows[name]["s_measure"]
+        ),
+    )

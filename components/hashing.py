@@ -1,0 +1,23 @@
+"""Content hashes, and random numbers that depend on identity instead of order."""
+
+import hashlib
+import json
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest(*parts: object) -> str:
+    """Hash JSON-like values the same way in every process."""
+    return content_hash(json.dumps(parts, sort_keys=True).encode())
+
+
+def seed_from(*parts: object) -> int:
+    # 48 bits survive JSON readers that parse every number as a double.
+    return int(digest(*parts)[:12], 16)
+
+
+def fraction_from(*parts: object) -> float:
+    """A fixed, uniformly spread number in [0, 1)."""
+    return seed_from(*parts) / 16**12

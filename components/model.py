@@ -1,0 +1,128 @@
+"""What every model is: a network that explains its own training and turns images into predictions."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from camoflow.components.datasets.blobs import Blobs, load_image
+from camoflow.components.datasets.images import Pixels
+from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.errors import require_between
+from camoflow.components.progress import batches, in_threads
+from camoflow.components.training.data import TrainingData
+from camoflow.components.weights import locate_weights
+
+MIN_LISTED_SCORE = 0.01
+
+Batch = dict[str, Any]  # each key holds the examples' arrays, stacked
+Example = Callable[[np.random.Generator], Batch]  # loads and augments one training example
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    backbone: str = ""  # a hub id or a folder
+    epochs: int = 10
+    batch_size: int = 8
+    learning_rate: float = 1e-3
+
+    def __post_init__(self) -> None:
+        require_between(self, epochs=(1, 100_000), batch_size=(1, 4096), learning_rate=(1e-9, 10))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    map: Pixels | None = None  # probabilities in 0-255 at the image's size, never stretched
+    boxes: tuple[Box, ...] = ()
+
+
+SettingsType = TypeVar("SettingsType", bound=ModelSettings)
+
+
+class Model(nn.Module, Generic[SettingsType]):
+    """Construction is cheap and leaves the weights random; `load_pretrained` or a checkpoint fills them."""
+
+    task: ClassVar[Literal["masks", "boxes"]]
+    Settings: type[SettingsType]
+    version: ClassVar[int] = 1  # raise it when a change to the code should stop old runs from being reused
+    # Whether predicting needs the backbone's own files, as it does when they are not among the module's weights.
+    needs_backbone: ClassVar[bool] = False
+
+    def __init__(self, settings: SettingsType) -> None:
+        super().__init__()
+        self.settings = settings
+        self.feature_cache: Path | None = None
+        self.register_buffer("anchor", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.get_buffer("anchor").device
+
+    def backbone_folder(self) -> Path | None:
+        return locate_weights(self.settings.backbone, "backbone") if self.settings.backbone else None
+
+    def load_pretrained(self) -> None:
+        """Fill the backbone before training."""
+
+    def for_saving(self, scratch: Path) -> Self:
+        """The model that a checkpoint should hold. It may keep files in `scratch` until it is saved."""
+        return self
+
+    def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
+        """Called through `predictions`."""
+        raise NotImplementedError
+
+    def examples(self, data: TrainingData) -> Sequence[Example]:
+        """One epoch."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        """`progress` runs from 0 to 1 over training."""
+        raise NotImplementedError
+
+    def validate(self, data: TrainingData) -> dict[str, float]:
+        """Figures on the validation split. The first chooses the checkpoint, and higher is better."""
+        raise NotImplementedError
+
+    def calibrate(self, data: TrainingData) -> dict[str, float]:
+        """Choose thresholds for the chosen checkpoint, and return what is worth logging."""
+        return {}
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return torch.optim.AdamW(trainable, self.settings.learning_rate, weight_decay=0.05)
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        """Scales the learning rate: a short warm-up, then a cosine."""
+        return min(1.0, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+    def updates(self, batch: Batch) -> Iterable[Batch]:
+        """The optimiser takes one step for each of these."""
+        return [batch]
+
+
+def predictions(model: Model[Any], images: Iterable[Pixels]) -> Iterator[Prediction]:
+    """The one path from a model to its predictions."""
+    model.eval()
+    # On a CPU batches gain nothing, and one at a time a result cannot depend on its neighbours.
+    for batch in batches(images, 1 if model.device.type == "cpu" else 16):
+        with torch.no_grad():
+            predicted = model.predict(batch)
+        yield from predicted
+
+
+def predict_samples(model: Model[Any], samples: Iterable[Sample], blobs: Blobs) -> Iterator[Prediction]:
+    return predictions(model, in_threads(lambda sample: load_image(sample, blobs), samples))
+
+
+def predict_array(model: Model[Any], images_bhwc: Pixels) -> Any:
+    """For serving: batch × height × width probabilities from a COD model, or each image's boxes from a detector."""
+    predicted = list(predictions(model, images_bhwc))
+    if model.task == "masks":
+        return np.array([prediction.map for prediction in predicted], np.float32) / 255
+    return [[{"xyxy": b.xyxy, "label": b.label, "score": b.score, "kept": b.kept} for b in p.boxes] for p in predicted]

@@ -1,0 +1,79 @@
+"""Anyone's saved maps against a folder of masks."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from camoflow.components.datasets.images import UnreadableImage, decode_image, read_source
+from camoflow.components.datasets.layout import maps_by_name
+from camoflow.components.datasets.listing import list_files
+from camoflow.components.datasets.masks import decode_mask
+from camoflow.components.datasets.sample import Finding
+from camoflow.components.errors import CamoflowError
+from camoflow.components.metrics.masks import MaskScore, per_image, score_mask, summarise
+from camoflow.components.progress import in_threads, track
+
+
+@dataclass(frozen=True)
+class Scored:
+    images: int
+    metrics: dict[str, float]
+    findings: tuple[Finding, ...] = field(repr=False)
+    per_image: dict[str, dict[str, float]] = field(repr=False)
+
+
+def score_folders(predictions: Path, truth: Path) -> Scored:
+    masks, findings = _maps(truth)
+    maps, map_findings = _maps(predictions)
+    paired = pair_by_name(masks, maps)
+    if not paired:
+        raise CamoflowError(
+            f"No map in '{predictions}' has the name of a mask in '{truth}'. They are paired by name, without suffix."
+        )
+    findings += map_findings
+    unscored = [file for name, file in masks.items() if name not in paired]
+    findings += [Finding(file, "set_aside", "no_prediction", "no map has this mask's name") for file in unscored]
+    unused = sorted(set(maps.values()) - set(paired.values()))
+    findings += [Finding(file, "set_aside", "no_mask", "no mask has this map's name") for file in unused]
+
+    def measure(name: str) -> MaskScore:
+        file = truth / masks[name]
+        try:
+            mask = decode_mask(read_source(file))
+            file = predictions / paired[name]
+            return score_mask(decode_image(read_source(file), "L"), mask)
+        except UnreadableImage as error:
+            # Leaving it out would change the score.
+            raise CamoflowError(f"'{file}' cannot be scored: {error}. Replace or remove it.") from error
+
+    scores = list(track(in_threads(measure, paired), "Scoring", len(paired)))
+    rows = dict(zip(paired, per_image(scores, scores), strict=True))
+    return Scored(len(scores), summarise(scores), tuple(findings), rows)
+
+
+def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:
+    """For each name, the file with that relative name; else the one with its stem, if no other has that stem."""
+    by_name = {name.lower(): file for name, file in files.items()}
+    wanted, offered = defaultdict(list), defaultdict(list)
+    for name in names:
+        wanted[name.rpartition("/")[2].lower()].append(name)
+    for name, file in by_name.items():
+        offered[name.rpartition("/")[2]].append(file)
+    paired = {}
+    for stem, namesakes in wanted.items():
+        for name in namesakes:
+            if name.lower() in by_name:
+                paired[name] = by_name[name.lower()]
+            elif len(namesakes) == len(offered[stem]) == 1:
+                paired[name] = offered[stem][0]
+    return paired
+
+
+def _maps(folder: Path) -> tuple[dict[str, str], list[Finding]]:
+    files, findings = list_files(folder)
+    maps, strays = maps_by_name(files)
+    for namesakes in maps.values():
+        if len(namesakes) > 1:
+            raise CamoflowError(f"'{folder}' has several maps with one name: {', '.join(namesakes)}. Keep one.")
+    return {name: namesakes[0] for name, namesakes in maps.items()}, findings + strays

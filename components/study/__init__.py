@@ -1,0 +1,1 @@
+"""Comparing many trained models: tables, intervals and the report."""

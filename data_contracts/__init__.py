@@ -1,0 +1,1 @@
+"""What each kind of dataset must satisfy before it is published."""

@@ -1,0 +1,40 @@
+"""The Great Expectations suites. Each expectation's description is what a failure says."""
+
+from typing import Any
+
+from great_expectations import expectations as gxe
+
+Suite = list[Any]
+
+
+def _always(column: str, value: object, description: str) -> Suite:
+    # A missing value would pass the set check.
+    return [
+        gxe.ExpectColumnValuesToBeInSet(column=column, value_set=[value], description=description),
+        gxe.ExpectColumnValuesToNotBeNull(column=column, description=description),
+    ]
+
+
+def ingested_suite() -> Suite:
+    return [
+        gxe.ExpectTableRowCountToBeBetween(min_value=1, description="at least one sample is kept"),
+        gxe.ExpectColumnValuesToBeUnique(column="name", description="names are unique"),
+        *_always("decodable", True, "every file decodes"),
+        *_always("sizes_agree", True, "image and label sizes agree"),
+        *_always("crosses_split", False, "validation data is apart from training data"),
+    ]
+
+
+def generated_suite(min_acceptance: float) -> Suite:
+    return [
+        *ingested_suite(),
+        *_always("label_pixels_changed", 0, "the label is unchanged"),
+        *_always("pixels_changed_outside", 0, "pixels outside the edit are unchanged"),
+        *_always("object_pixels_in_region", 0, "the region is clear of the hidden object"),
+        *_always("blank", False, "the added object is not blank"),
+        gxe.ExpectColumnMeanToBeBetween(
+            column="accepted",
+            min_value=min_acceptance,
+            description=f"at least {min_acceptance:.0%} of images with a free region get an object (min_acceptance)",
+        ),
+    ]

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from camoflow.components.errors import CamoflowError
+
+_DATA_HELP = "A dataset's name, name@version, or a folder."
+_TAKE_SEVERAL = ("--data", "--model")
+_OWN_OPTIONS = ("architecture", "data", "device", "generator", "name", "objects", "purpose", "salient", "seed")
+
+Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
+SeveralData = Annotated[list[str], Option("--data", metavar="DATA...", help=_DATA_HELP)]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A registered name, name@alias or name@version.")]
+Name = Annotated[str, Option(help="What to call the result.")]
+Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
+Salient = Annotated[str | None, Option(metavar="DATA", help="Photos of obvious objects, with masks.")]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seeds every random choice.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps.")]
+Backbone = Annotated[str | None, Option(help="Pretrained weights: a hub id or a folder.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; see docs/settings.md.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and all else on standard error.")]
+
+
+def settings_from(pairs: Sequence[str] | None, **options: object) -> dict[str, Any]:
+    """`--set` pairs, with the options that were given."""
+    from camoflow.components.yaml_files import parse_yaml
+
+    settings = {name: value for name, value in options.items() if value is not None}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise CamoflowError(f"--set got '{pair}'; expected KEY=VALUE, such as epochs=20.")
+        if name in _OWN_OPTIONS:
+            raise CamoflowError(f"'{name}' has an option of its own; see --help.")
+        settings[name.strip().replace("-", "_")] = parse_yaml(value, f"--set {pair}")
+    return settings
+
+
+def spread_lists(arguments: Sequence[str]) -> list[str]:
+    """Turn `--data a b` into `--data a --data b`, which is the only form that Typer reads."""
+    spread: list[str] = []
+    for argument in arguments:
+        continues_list = len(spread) > 1 and spread[-2] in _TAKE_SEVERAL and not argument.startswith("-")
+        spread += [spread[-2], argument] if continues_list else [argument]
+    return spread

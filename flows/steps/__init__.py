@@ -1,0 +1,1 @@
+"""One function per command. None needs Prefect, and only `browse` starts a server."""

@@ -1,0 +1,1 @@
+"""The outside world: storage, MLflow, FiftyOne and local services."""

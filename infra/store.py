@@ -1,0 +1,175 @@
+"""Immutable, content-named dataset versions on any `Storage`. docs/data.md describes the keys."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from camoflow.components.datasets.sample import Dataset, DatasetKind, Finding
+from camoflow.components.datasets.shards import Built
+from camoflow.components.errors import CamoflowError, unknown
+from camoflow.components.hashing import content_hash
+from camoflow.infra.manifest import FORMAT, from_parquet, require_known_format, to_parquet, version_of
+from camoflow.infra.storage import Storage
+
+Result = TypeVar("Result")
+_NAME = re.compile(r"[^\W_][\w.-]{0,99}")
+
+
+@dataclass(frozen=True)
+class DatasetVersion:
+    name: str
+    version: str
+    kind: DatasetKind
+    samples: int
+    counts: dict[str, int]
+    origin: dict[str, Any]  # the step, inputs and settings that made it
+    findings: tuple[Finding, ...] = field(repr=False)
+    contract: tuple[str, ...] = field(repr=False)  # the expectations that it met
+    manifest: str = field(repr=False)
+    created: str
+    format: int = FORMAT
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+_VERSION = TypeAdapter(DatasetVersion)
+
+
+def is_valid_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def check_name(name: str) -> None:
+    if not is_valid_name(name):
+        raise CamoflowError(
+            f"'{name}' cannot be a name. Use up to 100 letters, digits, '.', '_' and '-'; start with a letter or digit."
+        )
+
+
+class StoredBlobs:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+    @staticmethod
+    def key(blob: str) -> str:
+        return f"blobs/{blob[:2]}/{blob}"
+
+    def add(self, data: bytes) -> str:
+        blob = content_hash(data)
+        if not self.storage.exists(self.key(blob)):
+            self.storage.write(self.key(blob), data)
+        return blob
+
+    def read(self, blob: str) -> bytes:
+        with suppress(FileNotFoundError):
+            data = self.storage.read(self.key(blob))
+            if content_hash(data) == blob:
+                return data
+        # With the bad copy gone and no record of finished work, repeating the step stores the file again.
+        for key in [self.key(blob), *self.storage.keys("journals")]:
+            self.storage.delete(key)
+        raise CamoflowError(
+            f"The stored file {self.key(blob)} is missing or corrupt. To restore it, repeat the `ingest` or `generate` "
+            "command that made this dataset."
+        )
+
+
+class StoredJournal(Generic[Result]):
+    def __init__(self, storage: Storage, key: str, result_type: type[Result]) -> None:
+        self.storage = storage
+        self.folder = f"journals/{key[:32]}"
+        self.shard_type: TypeAdapter[dict[str, Result]] = TypeAdapter(dict[str, result_type])  # type: ignore[valid-type]
+
+    def load(self) -> dict[str, Result]:
+        done: dict[str, Result] = {}
+        for key in sorted(self.storage.keys(self.folder)):
+            # A lost or damaged shard only costs doing its work again.
+            with suppress(FileNotFoundError, ValidationError):
+                done |= self.shard_type.validate_json(self.storage.read(key))
+        return done
+
+    def save(self, shard: Mapping[str, Result]) -> None:
+        data = self.shard_type.dump_json(dict(shard), exclude_defaults=True)
+        self.storage.write(f"{self.folder}/{content_hash(data)[:32]}.json", data)
+
+
+class Store:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.blobs = StoredBlobs(storage)
+
+    def journal(self, key: str, result_type: type[Result]) -> StoredJournal[Result]:
+        return StoredJournal(self.storage, key, result_type)
+
+    def names(self) -> list[str]:
+        return sorted({key.split("/")[1] for key in self.storage.keys("datasets")})
+
+    def has(self, name: str) -> bool:
+        return is_valid_name(name) and bool(self._entries(name))
+
+    def versions(self, name: str) -> list[DatasetVersion]:
+        """Oldest first. A version that was published again appears at its latest place."""
+        newest_first: dict[str, DatasetVersion] = {}
+        for key in reversed(self._entries(name)):
+            entry = self._read_entry(key)
+            newest_first.setdefault(entry.version, entry)
+        return list(reversed(newest_first.values()))
+
+    def find(self, reference: str) -> DatasetVersion:
+        """`name` for the newest version, or `name@version` with any unambiguous start of the version."""
+        name, _, version = reference.partition("@")
+        if not self.has(name):
+            raise unknown("dataset or folder", name, self.names())
+        if not version:
+            return self._read_entry(self._entries(name)[-1])
+        versions = self.versions(name)
+        matching = [entry for entry in versions if entry.version.startswith(version)]
+        if len(matching) != 1:
+            raise unknown(f"single version of {name} that starts with", version, (entry.version for entry in versions))
+        return matching[0]
+
+    def load(self, entry: DatasetVersion) -> Dataset:
+        return from_parquet(self.blobs.read(entry.manifest))
+
+    def publish(self, name: str, built: Built, origin: dict[str, Any], contract: tuple[str, ...]) -> DatasetVersion:
+        """Creating one numbered entry publishes a version, so it appears whole or not at all."""
+        check_name(name)
+        dataset = built.dataset
+        entry = DatasetVersion(
+            name=name,
+            version=version_of(dataset),
+            kind=dataset.kind,
+            samples=len(dataset.samples),
+            counts=built.counts,
+            origin=origin,
+            findings=built.findings,
+            contract=contract,
+            manifest=self.blobs.add(to_parquet(dataset)),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        while True:
+            entries = self._entries(name)
+            number = int(entries[-1].rpartition("/")[2].removesuffix(".json")) + 1 if entries else 1
+            if self.storage.create(f"datasets/{name}/{number:08}.json", _VERSION.dump_json(entry)):
+                return entry
+
+    def _entries(self, name: str) -> list[str]:
+        return sorted(self.storage.keys(f"datasets/{name}"))
+
+    def _read_entry(self, key: str) -> DatasetVersion:
+        data = self.storage.read(key)
+        try:
+            require_known_format(json.loads(data)["format"])
+            return _VERSION.validate_json(data)
+        except (ValueError, KeyError, TypeError) as error:
+            raise CamoflowError(
+                f"The stored record {key} is corrupt. Delete it, and make that version again."
+            ) from error

@@ -1,0 +1,122 @@
+"""MLflow runs. Everything goes through one client, so no global state is touched."""
+
+import logging
+import os
+import platform
+import socket
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import Run as RunRecord
+from mlflow.exceptions import MlflowException
+
+from camoflow.components.datasets.images import Pixels, encode_jpeg
+from camoflow.infra.processes import find_process, identify
+from camoflow.infra.store import DatasetVersion
+from camoflow.infra.workspace import Workspace
+
+EXPERIMENTS = {"masks": "camouflage", "boxes": "discovery"}
+_LIBRARIES = ("camoflow", "torch", "transformers", "numpy", "pillow", "opencv-python-headless")
+_MAX_PARAMETER_LENGTH = 6000
+
+
+@dataclass(frozen=True)
+class Run:
+    client: MlflowClient
+    id: str
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(self.id, [Metric(name, value, now, step) for name, value in metrics.items()])
+
+    def log_dataset(self, entry: DatasetVersion, context: str) -> None:
+        dataset = Dataset(entry.name, entry.version, "camoflow", entry.reference)
+        self.client.log_inputs(self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])])
+
+    def log_picture(self, path: str, picture: Pixels) -> None:
+        self.log_file(path, encode_jpeg(picture))
+
+    def log_file(self, path: str, data: bytes) -> None:
+        folder, _, name = path.rpartition("/")
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, name).write_bytes(data)
+            self.client.log_artifact(self.id, str(Path(scratch, name)), folder or None)
+
+    def read_file(self, path: str) -> bytes:
+        with tempfile.TemporaryDirectory() as scratch:
+            return Path(self.client.download_artifacts(self.id, path, scratch)).read_bytes()
+
+
+def local_tracking_uri(workspace: Workspace) -> str:
+    return f"sqlite:///{quote(str(workspace.folder('mlflow') / 'mlflow.db'), safe='/: ')}"
+
+
+class Tracker:
+    def __init__(self, workspace: Workspace) -> None:
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+        self.workspace = workspace
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or local_tracking_uri(workspace)
+        # Two first users would both try to create the tables.
+        with FileLock(workspace.folder("mlflow") / "open.lock"):
+            self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+
+    def finished(self, task: str, key: str) -> Run | None:
+        """A run that already did the work that `key` stands for."""
+        runs = self._search(task, f"tags.`camoflow.key` = '{key}' and attributes.status = 'FINISHED'")
+        return Run(self.client, runs[0].info.run_id) if runs else None
+
+    @contextmanager
+    def run(self, task: str, step: str, name: str, key: str, parameters: Mapping[str, object]) -> Iterator[Run]:
+        """The run is finished only if the block is."""
+        self.close_abandoned(task)
+        tags = {
+            "step": step,
+            "camoflow.key": key,
+            "camoflow.host": socket.gethostname(),
+            "camoflow.process": identify(),
+        }
+        tags |= {f"version.{library}": version(library) for library in _LIBRARIES}
+        tags["version.python"] = platform.python_version()
+        run = Run(self.client, self.client.create_run(self._experiment(task), tags=tags, run_name=name).info.run_id)
+        try:
+            logged = [Param(name, str(value)[:_MAX_PARAMETER_LENGTH]) for name, value in parameters.items()]
+            self.client.log_batch(run.id, params=logged)
+            yield run
+        except BaseException as error:
+            self.client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        self.client.set_terminated(run.id, "FINISHED")
+
+    def close_abandoned(self, task: str) -> None:
+        """A killed process cannot end its own run."""
+        for run in self._search(task, "attributes.status = 'RUNNING'"):
+            tags = run.data.tags
+            if tags.get("camoflow.host") == socket.gethostname() and not find_process(tags["camoflow.process"]):
+                self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def _search(self, task: str, condition: str) -> list[RunRecord]:
+        return list(self.client.search_runs([self._experiment(task)], condition))
+
+    def _experiment(self, task: str) -> str:
+        name = EXPERIMENTS[task]
+        if self.client.get_experiment_by_name(name) is None:
+            # Left to itself, a database without a server puts artifacts in the working directory.
+            served = self.uri.startswith(("http", "databricks"))
+            with suppress(MlflowException):  # another process may get there first
+                self.client.create_experiment(name, None if served else str(self.workspace.folder("mlflow", name)))
+        experiment = self.client.get_experiment_by_name(name)
+        if experiment is None:
+            raise MlflowException(f"The experiment '{name}' could not be created.")
+        if experiment.lifecycle_stage == "deleted":
+            self.client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
