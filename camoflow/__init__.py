@@ -6,16 +6,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from camoflow.flows.demo import demo as demo
+    from camoflow.flows.operations import down as down
+    from camoflow.flows.operations import schedule as schedule
+    from camoflow.flows.operations import status as status
+    from camoflow.flows.operations import up as up
     from camoflow.flows.recipes import init as init
+    from camoflow.flows.runner import night as night
     from camoflow.flows.runner import run as run
     from camoflow.flows.steps.browse import browse as browse
     from camoflow.flows.steps.datasets import datasets as datasets
     from camoflow.flows.steps.datasets import export as export
+    from camoflow.flows.steps.discover import discover as discover
+    from camoflow.flows.steps.doctor import doctor as doctor
     from camoflow.flows.steps.evaluate import evaluate as evaluate
+    from camoflow.flows.steps.gc import gc as gc
     from camoflow.flows.steps.generate import generate_camdiff as generate_camdiff
     from camoflow.flows.steps.ingest import ingest as ingest
+    from camoflow.flows.steps.models import export_model as export_model
     from camoflow.flows.steps.models import models as models
     from camoflow.flows.steps.predict import predict as predict
+    from camoflow.flows.steps.promotion import promote as promote
+    from camoflow.flows.steps.promotion import rollback as rollback
+    from camoflow.flows.steps.pseudo import generate_pseudo as generate_pseudo
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.train import train as train
 
@@ -41,16 +53,28 @@ _MODULES = {
     "browse": "steps.browse",
     "datasets": "steps.datasets",
     "demo": "demo",
+    "discover": "steps.discover",
+    "doctor": "steps.doctor",
+    "down": "operations",
     "evaluate": "steps.evaluate",
     "export": "steps.datasets",
+    "export_model": "steps.models",
+    "gc": "steps.gc",
     "generate_camdiff": "steps.generate",
+    "generate_pseudo": "steps.pseudo",
     "ingest": "steps.ingest",
     "init": "recipes",
     "models": "steps.models",
+    "night": "runner",
     "predict": "steps.predict",
+    "promote": "steps.promotion",
+    "rollback": "steps.promotion",
     "run": "runner",
+    "schedule": "operations",
     "score": "steps.score",
+    "status": "operations",
     "train": "steps.train",
+    "up": "operations",
 }
 
 

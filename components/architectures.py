@@ -10,6 +10,16 @@ from camoflow.components.model import Model, ModelSettings
 
 ARCHITECTURES = {
     "dinocod": "camoflow.components.cod.dinocod:DinoCod",
+    "sinet": "camoflow.components.cod.sinet:Sinet",
+    "pfnet": "camoflow.components.cod.pfnet:Pfnet",
+    "c2fnet": "camoflow.components.cod.c2fnet:C2fnet",
+    "zoomnet": "camoflow.components.cod.zoomnet:Zoomnet",
+    "exemplar": "camoflow.components.discovery.exemplar:Exemplar",
+    "odr": "camoflow.components.discovery.odr:Odr",
+    "lost": "camoflow.components.discovery.seed_methods:Lost",
+    "tokencut": "camoflow.components.discovery.seed_methods:TokenCut",
+    "found": "camoflow.components.discovery.found:Found",
+    "yolo": "camoflow.components.discovery.yolo:Yolo",
 }
 PLUGIN_GROUP = "camoflow.architectures"
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from camoflow.components.architectures import model_class
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import Model
-from camoflow.components.weights import weights_fingerprint
+from camoflow.components.weights import WEIGHT_SUFFIXES, locate_weights, weights_fingerprint
 
 FORMAT = 1
 
@@ -25,12 +25,19 @@ def save_checkpoint(model: Model[Any], architecture: str, folder: Path) -> None:
 
 def _save(model: Model[Any], architecture: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    description = {"format": FORMAT, "architecture": architecture, "settings": asdict(model.settings)}
-    if model.needs_backbone and (backbone := model.backbone_folder()):
-        description["backbone_fingerprint"] = weights_fingerprint(backbone)
-        if Path(model.settings.backbone).expanduser().is_dir():
-            # A hub id means the same on every machine; a folder does not, so it travels with the model.
-            shutil.copytree(backbone, folder / "backbone", ignore=shutil.ignore_patterns(".*"))
+    frozen = {name: locate_weights(getattr(model.settings, name), name) for name in model.frozen_networks}
+    for name in dict.fromkeys(("backbone", *frozen)):
+        source = getattr(model.settings, name)
+        if source and Path(source).expanduser().is_dir():
+            # A hub id means the same on every machine; a folder does not, so what is needed of it travels along.
+            unneeded = (".*",) if name in frozen else (".*", *(f"*{suffix}" for suffix in WEIGHT_SUFFIXES))
+            shutil.copytree(Path(source).expanduser(), folder / name, ignore=shutil.ignore_patterns(*unneeded))
+    description = {
+        "format": FORMAT,
+        "architecture": architecture,
+        "settings": asdict(model.settings),
+        "fingerprints": {name: weights_fingerprint(weights) for name, weights in frozen.items()},
+    }
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     save_file({name: x.contiguous() for name, x in model.state_dict().items()}, folder / "weights.safetensors")
 
@@ -42,14 +49,14 @@ def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = N
         raise CamoflowError(f"This model has format {description['format']}, from a newer camoflow. Upgrade to use it.")
     found = model_class(description["architecture"])
     settings = found.Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in description["settings"].items()})
-    if backbone or (folder / "backbone").is_dir():
-        settings = replace(settings, backbone=backbone or str(folder / "backbone"))
+    moved = {name: str(folder / name) for name in ("backbone", *found.frozen_networks) if (folder / name).is_dir()}
+    settings = replace(settings, **(moved | ({"backbone": backbone} if backbone else {})))
     model = found(settings)
-    weights = model.backbone_folder() if model.needs_backbone else None
-    if weights and weights_fingerprint(weights) != description["backbone_fingerprint"]:
-        raise CamoflowError(
-            f"The weights of '{settings.backbone}' are not those that this model was trained on. "
-            "Point --backbone at a copy of the original weights."
-        )
+    for name, fingerprint in description["fingerprints"].items():
+        if weights_fingerprint(locate_weights(getattr(settings, name), name)) != fingerprint:
+            raise CamoflowError(
+                f"The weights of '{getattr(settings, name)}' are not those that this model was trained on. "
+                "Point --backbone at a copy of the original weights."
+            )
     model.load_state_dict(load_file(folder / "weights.safetensors"))
     return model.to(device).eval()

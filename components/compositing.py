@@ -24,18 +24,25 @@ def fit_within(sprite: Pixels, width: float, height: float) -> Pixels:
     return resize(sprite, max(1, int(sprite.shape[1] * scale)), max(1, int(sprite.shape[0] * scale)))
 
 
+def at_most(sprite: Pixels, side: int) -> Pixels:
+    return fit_within(sprite, side, side) if max(sprite.shape[:2]) > side else sprite
+
+
 def feather(sprite: Pixels, softness: float = 0.8) -> Pixels:
     """Soften a sprite's edge. It grows by `BLEND_MARGIN` on every side."""
-    grown = cv2.copyMakeBorder(sprite, *[BLEND_MARGIN] * 4, cv2.BORDER_REPLICATE)
-    alpha = cv2.copyMakeBorder(sprite[..., 3], *[BLEND_MARGIN] * 4, cv2.BORDER_CONSTANT, value=0)
+    margin = (BLEND_MARGIN, BLEND_MARGIN)
+    grown, alpha = np.pad(sprite, (margin, margin, (0, 0)), "edge"), np.pad(sprite[..., 3], margin)
     grown[..., 3] = cv2.GaussianBlur(alpha, (2 * BLEND_MARGIN + 1,) * 2, softness)
     return grown
 
 
-def composite(background: Pixels, sprite: Pixels) -> Pixels:
-    """An RGBA sprite over a background of the same size. Where alpha is 0 the background is kept exactly."""
-    alpha: Floats = sprite[..., 3].astype(np.float32) / 255
-    return cv2.blendLinear(cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB), background, alpha, 1 - alpha)
+def composite(background: Pixels, sprite: Pixels, opacity: float = 1.0, additive: bool = False) -> Pixels:
+    """An RGBA sprite over, or added to, a background of the same size. Where alpha is 0 the background is kept."""
+    alpha: Floats = sprite[..., 3].astype(np.float32) * np.float32(opacity / 255)
+    colours = cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB)
+    if additive:
+        return cv2.add(background, (colours * alpha[..., None]).round().astype(np.uint8))
+    return cv2.blendLinear(colours, background, alpha, 1 - alpha)
 
 
 def texture_in_shape(sprite: Pixels, texture: Pixels) -> Pixels:

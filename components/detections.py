@@ -1,6 +1,5 @@
 """Predictions on a folder, written as masks, overlays, a COCO file and a table."""
 
-import json
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.datasets.images import (
     Pixels,
     UnreadableImage,
@@ -16,10 +16,10 @@ from camoflow.components.datasets.images import (
     encode_png,
     read_source,
 )
-from camoflow.components.datasets.layout import recognise_images
+from camoflow.components.datasets.layout import LABEL_SUFFIXES, recognise_images
 from camoflow.components.datasets.listing import as_text, list_files
 from camoflow.components.datasets.names import without_suffix
-from camoflow.components.datasets.sample import Box, Finding
+from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 from camoflow.components.files import as_csv, refuse_clashes, write_whole
 from camoflow.components.model import Model, Prediction, predictions
@@ -44,18 +44,10 @@ class Predicted:
     findings: tuple[Finding, ...] = field(repr=False)
 
 
-@dataclass(frozen=True)
-class _Found:
-    file_name: str
-    width: int
-    height: int
-    boxes: tuple[Box, ...]
-
-
 def photos_at(path: Path) -> tuple[list[Photo], list[Finding]]:
     """One image file, or every photo under a folder."""
     root, (files, findings) = (path.parent, ([path.name], [])) if path.is_file() else (path, list_files(path))
-    layout = recognise_images(files)
+    layout = recognise_images(file for file in files if not file.lower().endswith(LABEL_SUFFIXES))
     photos = [
         Photo(
             # a.jpg and a.png keep their suffixes in a dataset, but here both would be written as a.png.
@@ -83,14 +75,14 @@ def write_predictions(
             unreadable.append(Finding(photo.file_name, "set_aside", "undecodable", str(error)))
             return None
 
-    def write(result: tuple[tuple[Photo, Pixels], Prediction]) -> _Found:
+    def write(result: tuple[tuple[Photo, Pixels], Prediction]) -> CocoImage:
         (photo, image), prediction = result
         if prediction.map is not None:
             write_whole(out / "masks" / f"{photo.name}.png", encode_png(prediction.map))
         write_whole(
             out / "overlays" / f"{photo.name}.jpg", encode_jpeg(overlay(image, prediction.map, prediction.boxes))
         )
-        return _Found(photo.file_name, image.shape[1], image.shape[0], prediction.boxes)
+        return CocoImage(photo.file_name, image.shape[1], image.shape[0], prediction.boxes)
 
     waiting: deque[tuple[Photo, Pixels]] = deque()
 
@@ -103,7 +95,7 @@ def write_predictions(
     found = list(track(in_threads(write, results), "Predicting", len(photos)))
     if not found:
         raise CamoflowError(f"None of the images could be read. '{unreadable[0].file}': {unreadable[0].detail}.")
-    write_whole(out / "detections.json", json.dumps(_as_coco(found)).encode())
+    write_whole(out / "detections.json", as_coco(found))
     write_whole(out / "detections.csv", as_csv(list(_as_rows(found))).encode())
     kept = sum(box.kept for image in found for box in image.boxes)
     return Predicted(out, len(found), kept, (*findings, *sorted(unreadable, key=repr)))
@@ -113,24 +105,7 @@ def _read_photo(file: Path) -> Pixels:
     return decode_image(read_source(file))
 
 
-def _as_coco(found: Sequence[_Found]) -> dict[str, Any]:
-    labels = sorted({box.label for image in found for box in image.boxes})
-    images, annotations = [], []
-    for number, image in enumerate(found, start=1):
-        images.append({"id": number, "file_name": image.file_name, "width": image.width, "height": image.height})
-        for box in image.boxes:
-            left, top, right, bottom = box.xyxy
-            bbox = [round(x, 2) for x in (left, top, right - left, bottom - top)]
-            annotation = {"image_id": number, "category_id": labels.index(box.label) + 1, "bbox": bbox, "iscrowd": 0}
-            annotations.append(annotation | {"area": round(bbox[2] * bbox[3], 2), "score": box.score, "kept": box.kept})
-    return {
-        "images": images,
-        "annotations": [{"id": number, **annotation} for number, annotation in enumerate(annotations, start=1)],
-        "categories": [{"id": number, "name": label} for number, label in enumerate(labels, start=1)],
-    }
-
-
-def _as_rows(found: Sequence[_Found]) -> Iterator[dict[str, object]]:
+def _as_rows(found: Sequence[CocoImage]) -> Iterator[dict[str, object]]:
     """A row per kept box. An image with none still gets one row, so that its count of 0 is on record."""
     edges = ("left", "top", "right", "bottom")
     for image in found:

@@ -1,6 +1,7 @@
 """Frozen DINOv2 (Oquab et al., 2023) as a source of patch features, with a cache on disk."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -67,7 +68,7 @@ def tap_tokens(network: Any, normalised_bchw: Tensor, depths: Sequence[float]) -
 def patch_grid(tokens_bnc: Tensor, height: int, width: int) -> Tensor:
     """Lay the patch tokens of a height × width image out as batch × channels × rows × columns."""
     rows, columns = height // PATCH, width // PATCH
-    return tokens_bnc[:, -rows * columns :].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+    return torch.unflatten(tokens_bnc[:, -rows * columns :], 1, (rows, columns)).permute(0, 3, 1, 2)
 
 
 class FrozenDino:
@@ -122,6 +123,7 @@ class FrozenDino:
 
 def _read_tokens(file: Path) -> Tensor | None:
     try:
+        os.utime(file)  # a cache of limited size drops what was used longest ago
         return load_file(file)["tokens"]
     except (FileNotFoundError, SafetensorError):
         return None

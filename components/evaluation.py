@@ -8,7 +8,8 @@ import numpy as np
 from camoflow.components.datasets.blobs import Blobs, load_added, load_mask
 from camoflow.components.datasets.images import Pixels, decode_image
 from camoflow.components.datasets.sample import Box, Sample
-from camoflow.components.metrics.masks import MaskScore, flagged, per_image, score_mask, summarise
+from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
+from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
 from camoflow.components.progress import in_threads, track
 
 Metrics = dict[str, float]
@@ -51,6 +52,7 @@ def score_maps(
         sample, prediction = pair
         probabilities, mask = prediction.load_map(blobs), load_mask(sample, blobs)
         assert probabilities is not None
+        probabilities = at_mask_size(probabilities, mask)
         areas = {"salient_flagged" if salient else "hidden_flagged": mask}
         if sample.edits:
             areas |= {"added_flagged": load_added(sample, blobs), "seam_flagged": load_added(sample, blobs, "seam")}
@@ -68,6 +70,16 @@ def score_maps(
     return DatasetScores(len(unseen), summary(unseen), Scores(len(samples), summary(measured)), dict(leaked), by_name)
 
 
+def score_detections(
+    samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaked: Mapping[str, str]
+) -> DatasetScores:
+    scores = {s.name: score_boxes(prediction.boxes, s.boxes) for s, prediction in zip(samples, predicted, strict=True)}
+    unseen = [score for name, score in scores.items() if name not in leaked]
+    everything = Scores(len(scores), summarise_boxes(list(scores.values())))
+    rows = {name: score.metrics for name, score in scores.items()}
+    return DatasetScores(len(unseen), summarise_boxes(unseen), everything, dict(leaked), rows)
+
+
 def mean_by_name(rows: Sequence[Metrics]) -> Metrics:
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
@@ -75,10 +87,8 @@ def mean_by_name(rows: Sequence[Metrics]) -> Metrics:
 
 def worst_cases(scores: DatasetScores) -> list[str]:
     """Sample names, from worst to best."""
-    rows = scores.per_image
-    return sorted(
-        rows,
-        key=lambda name: (
-            1 - rows[name]["salient_flagged"] if "salient_flagged" in rows[name] else rows[name]["s_measure"]
-        ),
-    )
+
+    def badness(row: Metrics) -> float:
+        return row["errors"] if "errors" in row else row.get("salient_flagged", -row["s_measure"])
+
+    return sorted(scores.per_image, key=lambda name: -badness(scores.per_image[name]))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 from secrets import token_hex
 
 from camoflow.components.errors import CamoflowError
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 @contextmanager
@@ -43,7 +46,8 @@ def refuse_clashes(out: Path, entries: Iterable[str], names: Iterable[str] = ())
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
     def inert(value: object) -> object:
         # A spreadsheet would run such text as a formula.
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(value)
+        return f"'{value}" if is_formula else value
 
     text = io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row))

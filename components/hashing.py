@@ -2,6 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Item = TypeVar("Item")
 
 
 def content_hash(data: bytes) -> str:
@@ -21,3 +28,7 @@ def seed_from(*parts: object) -> int:
 def fraction_from(*parts: object) -> float:
     """A fixed, uniformly spread number in [0, 1)."""
     return seed_from(*parts) / 16**12
+
+
+def pick(items: Sequence[Item], rng: "np.random.Generator") -> Item:
+    return items[int(rng.integers(len(items)))]

@@ -49,9 +49,11 @@ class Model(nn.Module, Generic[SettingsType]):
 
     task: ClassVar[Literal["masks", "boxes"]]
     Settings: type[SettingsType]
+    needs_training: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = True
     version: ClassVar[int] = 1  # raise it when a change to the code should stop old runs from being reused
-    # Whether predicting needs the backbone's own files, as it does when they are not among the module's weights.
-    needs_backbone: ClassVar[bool] = False
+    # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
+    frozen_networks: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: SettingsType) -> None:
         super().__init__()
@@ -63,8 +65,10 @@ class Model(nn.Module, Generic[SettingsType]):
     def device(self) -> torch.device:
         return self.get_buffer("anchor").device
 
-    def backbone_folder(self) -> Path | None:
-        return locate_weights(self.settings.backbone, "backbone") if self.settings.backbone else None
+    def pretrained_weights(self) -> dict[str, Path]:
+        """Where the weights of each setting that names some are. Fetches them, so that missing ones fail early."""
+        names = dict.fromkeys(("backbone", *self.frozen_networks))
+        return {name: locate_weights(source, name) for name in names if (source := getattr(self.settings, name))}
 
     def load_pretrained(self) -> None:
         """Fill the backbone before training."""
@@ -80,6 +84,10 @@ class Model(nn.Module, Generic[SettingsType]):
     def examples(self, data: TrainingData) -> Sequence[Example]:
         """One epoch."""
         raise NotImplementedError
+
+    def rounds(self, data: TrainingData) -> Iterable[Sequence[Example]]:
+        """The examples of each round of training. A generator can make them with what the last round learned."""
+        return [self.examples(data)]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         """`progress` runs from 0 to 1 over training."""

@@ -47,7 +47,13 @@ def overlay(
 def illustrate(sample: Sample, blobs: Blobs, probabilities: Pixels | None = None, boxes: Sequence[Box] = ()) -> Pixels:
     """The prediction in pink, the label in green and what generation added in yellow."""
     outlines = [(load_mask(sample, blobs), TRUTH), (load_added(sample, blobs), ADDED)]
-    return overlay(load_image(sample, blobs), probabilities, boxes if probabilities is None else (), outlines, 512)
+    return overlay(
+        load_image(sample, blobs),
+        probabilities,
+        [*sample.boxes, *boxes] if probabilities is None else (),
+        outlines,
+        512,
+    )
 
 
 def contact_sheet(pictures: Sequence[Pixels], columns: int, cell: int = 256, captions: Sequence[str] = ()) -> Pixels:
@@ -62,7 +68,7 @@ def contact_sheet(pictures: Sequence[Pixels], columns: int, cell: int = 256, cap
         x, y = left + (cell - small.shape[1]) // 2, top + (cell - small.shape[0]) // 2
         sheet[y : y + small.shape[0], x : x + small.shape[1]] = small
         if captions:
-            _write(sheet, captions[number][-cell // 7 :], (left + 2, top + cell + 14), 0.42, (40, 40, 40))
+            _write(sheet, captions[number][-(cell // 8) :], (left + 2, top + cell + 14), 0.42, (40, 40, 40))
     return sheet
 
 

@@ -22,13 +22,13 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     yield from tqdm(items, description, total, leave=False, delay=pause, mininterval=pause, maxinterval=2 * pause)
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int = WORKERS) -> Iterator[Result]:
     """Map in order. Only a few results wait at a time, because they are often whole images."""
-    with ThreadPoolExecutor(WORKERS) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > 2 * WORKERS:
+            if len(waiting) > 2 * workers:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

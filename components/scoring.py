@@ -1,7 +1,7 @@
 """Anyone's saved maps against a folder of masks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,6 +50,16 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
     scores = list(track(in_threads(measure, paired), "Scoring", len(paired)))
     rows = dict(zip(paired, per_image(scores, scores), strict=True))
     return Scored(len(scores), summarise(scores), tuple(findings), rows)
+
+
+def read_saved_maps(folder: Path, names: Sequence[str]) -> Iterator[bytes]:
+    """The file of each name. A missing one is an error, as it would make a comparison unfair."""
+    paired = pair_by_name(names, _maps(folder)[0])
+    if missing := [name for name in names if name not in paired]:
+        raise CamoflowError(
+            f"'{folder}' lacks maps for {len(missing)} of the {len(names)} images, such as '{missing[0]}'."
+        )
+    return (read_source(folder / paired[name]) for name in names)
 
 
 def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ def locate_weights(source: str, setting: str, files: Sequence[str] = ("config.js
     """The folder that holds `source`, downloading `files` from the hub if they are not cached."""
     folder = Path(source).expanduser()
     if folder.is_dir():
-        if not _weight_files(folder):
+        if not (_weight_files(folder) or files == CONFIG_ONLY):
             raise CamoflowError(f"The setting '{setting}' is '{source}', but that folder holds no weights.")
         return folder
     try:
@@ -45,7 +45,9 @@ def _download(hub_id: str, files: tuple[str, ...]) -> Path:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.rglob("*") if file.suffix in WEIGHT_SUFFIXES)
+    return (
+        [folder] if folder.is_file() else sorted(file for file in folder.rglob("*") if file.suffix in WEIGHT_SUFFIXES)
+    )
 
 
 @cache

@@ -15,7 +15,7 @@ class _Loader(yaml.SafeLoader):
     aliases = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.aliases += self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        self.aliases += self.check_event(yaml.AliasEvent)
         self.depth += 1
         if self.aliases > MAX_ALIASES or self.depth > MAX_DEPTH:
             raise yaml.YAMLError(f"it is past the limit of {MAX_DEPTH} levels or {MAX_ALIASES} aliases")

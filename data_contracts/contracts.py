@@ -11,8 +11,8 @@ from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
-from camoflow.data_contracts.facts import Facts, generated_facts, ingested_facts
-from camoflow.data_contracts.suites import Suite, generated_suite, ingested_suite
+from camoflow.data_contracts.facts import Facts, generated_facts, ingested_facts, pseudo_facts
+from camoflow.data_contracts.suites import Suite, box_suite, generated_suite, ingested_suite, pseudo_suite
 
 _NAMES_SHOWN = 10
 _RESULT_FORMAT = {
@@ -29,7 +29,12 @@ class ContractError(CamoflowError):
 
 
 def check_ingested(dataset: Dataset, blobs: Blobs) -> tuple[str, ...]:
-    return enforce(ingested_suite(), ingested_facts(dataset, _held_out(dataset), blobs))
+    suite = box_suite() if dataset.kind == "boxes" else ingested_suite()
+    return enforce(suite, ingested_facts(dataset, _held_out(dataset), blobs))
+
+
+def check_pseudo(dataset: Dataset, blobs: Blobs) -> tuple[str, ...]:
+    return enforce(pseudo_suite(), pseudo_facts(dataset, _held_out(dataset), blobs))
 
 
 def check_generated(dataset: Dataset, source: Dataset, blobs: Blobs, min_acceptance: float) -> tuple[str, ...]:

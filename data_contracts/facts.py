@@ -10,8 +10,10 @@ from camoflow.components.camdiff.generation import NO_REGION
 from camoflow.components.camdiff.regions import slices
 from camoflow.components.compositing import is_blank
 from camoflow.components.datasets.blobs import Blobs, apply_edits, load_added, load_mask
+from camoflow.components.datasets.boxes import corners_of, shape_mask
 from camoflow.components.datasets.duplicates import same_view_pairs
 from camoflow.components.datasets.images import UnreadableImage, decode_image, preview_image
+from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.progress import in_threads, track
 
@@ -23,6 +25,11 @@ def ingested_facts(dataset: Dataset, held_out: Sequence[Sample], blobs: Blobs) -
     rows = track(in_threads(partial(_file_facts, blobs=blobs), dataset.samples), "Checking", len(dataset.samples))
     crossing = _crossing_the_split(dataset, held_out)
     return [row | {"crosses_split": row["name"] in crossing} for row in rows]
+
+
+def pseudo_facts(dataset: Dataset, held_out: Sequence[Sample], blobs: Blobs) -> list[Facts]:
+    rows = ingested_facts(dataset, held_out, blobs)
+    return [row | _paste_facts(sample) for row, sample in zip(rows, dataset.samples, strict=True)]
 
 
 def generated_facts(dataset: Dataset, source: Dataset, held_out: Sequence[Sample], blobs: Blobs) -> list[Facts]:
@@ -43,8 +50,20 @@ def _file_facts(sample: Sample, blobs: Blobs) -> Facts:
         if sample.mask:
             sizes.add(load_mask(sample, blobs).shape)
     except UnreadableImage:
-        return {"name": sample.name, "decodable": False, "sizes_agree": True}
-    return {"name": sample.name, "decodable": True, "sizes_agree": len(sizes) == 1}
+        return {"name": sample.name, "decodable": False, "sizes_agree": True, "boxes_outside": 0, "empty_boxes": 0}
+    corners = corners_of(sample.boxes)
+    inside = (corners >= 0).all(axis=1) & (corners[:, 2:] <= (image.width, image.height)).all(axis=1)
+    empty = (corners[:, 2:] <= corners[:, :2]).any(axis=1)
+    boxes = {"boxes_outside": int((~inside).sum()), "empty_boxes": int(empty.sum())}
+    return {"name": sample.name, "decodable": True, "sizes_agree": len(sizes) == 1, **boxes}
+
+
+def _paste_facts(sample: Sample) -> Facts:
+    masks = [shape_mask(box, sample.width, sample.height) for box in sample.boxes]
+    shapes = [mask for mask in masks if mask is not None]
+    loose = sum(mask is None or bounding_box(mask) != box.xyxy for box, mask in zip(sample.boxes, masks, strict=True))
+    shared = int((np.sum(shapes, axis=0) > 1).sum()) if len(shapes) > 1 else 0
+    return {"objects": len(sample.boxes), "loose_boxes": loose, "pixels_labelled_twice": shared}
 
 
 def _edit_facts(sample: Sample, original: Sample, blobs: Blobs) -> Facts:
@@ -79,5 +98,5 @@ def _crossing_the_split(dataset: Dataset, held_out: Sequence[Sample]) -> set[str
     names = {sample.name for sample in held_out}
     training = [sample for sample in dataset.for_training().samples if sample.name not in names]
     cutouts = {edit.cutout for sample in training for edit in sample.edits if edit.cutout}
-    crossing = {held_out[position].name for position, _ in same_view_pairs(held_out, training)}
+    crossing = {held_out[row].name for rows, _ in same_view_pairs(held_out, training) for row in set(rows.tolist())}
     return crossing | {sample.name for sample in held_out if any(edit.cutout in cutouts for edit in sample.edits)}

@@ -25,6 +25,23 @@ def ingested_suite() -> Suite:
     ]
 
 
+def box_suite() -> Suite:
+    return [
+        *ingested_suite(),
+        *_always("boxes_outside", 0, "every box lies within its image"),
+        *_always("empty_boxes", 0, "every box has an area"),
+    ]
+
+
+def pseudo_suite() -> Suite:
+    return [
+        *box_suite(),
+        *_always("loose_boxes", 0, "every box fits exactly what is visible of its object"),
+        *_always("pixels_labelled_twice", 0, "no pixel belongs to two objects"),
+        gxe.ExpectColumnSumToBeBetween(column="objects", min_value=1, description="some object was pasted"),
+    ]
+
+
 def generated_suite(min_acceptance: float) -> Suite:
     return [
         *ingested_suite(),

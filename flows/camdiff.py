@@ -1,104 +1,119 @@
-"""Job 1 as a Prefect flow: ingest → generate → train → evaluate → compare → browse."""
+"""Job 1 as a Prefect flow: ingest → generate → train → evaluate → report → browse."""
 
-import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 from prefect import flow
-from prefect.artifacts import create_markdown_artifact
 
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
-from camoflow.components.study.results import Cell, headline_table
-from camoflow.components.study.tables import Table, as_markdown
+from camoflow.components.errors import require
+from camoflow.components.study.results import BASELINE, SALIENT, Cell, generated, headline_table
+from camoflow.components.study.shortcut import verdicts
+from camoflow.components.weights import locate_weights
 from camoflow.flows.orchestration import step
-from camoflow.flows.recipes import CamdiffRecipe
-from camoflow.flows.settings import build_settings
-from camoflow.flows.steps.browse import browse
+from camoflow.flows.recipes import CamdiffRecipe, Settings
+from camoflow.flows.shards import on_cluster
 from camoflow.flows.steps.evaluate import evaluate
 from camoflow.flows.steps.generate import generate_camdiff, generator_settings
-from camoflow.flows.steps.ingest import ingest
-from camoflow.flows.steps.publishing import Published
-from camoflow.flows.steps.train import train
-from camoflow.infra.mongodb import NoDatabase
-from camoflow.infra.workspace import Workspace
-
-log = logging.getLogger(__name__)
+from camoflow.flows.steps.report import camdiff_report, inception_score_of, score_saved_maps
+from camoflow.flows.steps.train import check_model, train
+from camoflow.flows.study import Study, StudyResult
+from camoflow.infra.workspace import uses_store
 
 
 @dataclass(frozen=True)
-class StudyResult:
-    table: Table
-    datasets: list[Published] = field(repr=False)
-    models: list[str]
-    browse_command: str
+class StudyData:
+    """References to stored datasets, by label where there are several."""
+
+    originals: dict[str, str]
+    variants: list[str]
+    salient_train: str | None
+    clean_tests: dict[str, str]
+    tests: dict[str, str]  # clean and generated
+    salient_test: dict[str, str]
+    generation: Settings
 
 
 @flow(name="camdiff", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@uses_store
 def camdiff_flow(recipe: CamdiffRecipe) -> StudyResult:
-    step("check the recipe", _check, recipe)
-    made: list[Published] = []
-
-    def ingested(label: str, source: str) -> str:
-        if not Path(source).is_absolute():
-            return Workspace.current().store.find(source).reference
-        made.append(step(f"ingest {label}", ingest, source, f"{recipe.name}-{label}"))
-        return made[-1].reference
-
-    def generated(label: str, source: str, purpose: str) -> str:
-        chosen = generation | ({"variants": 1} if purpose == "test" else {})
-        name = f"{recipe.name}-{label}-generated"
-        chosen |= {"purpose": purpose, "seed": recipe.seeds[0], "device": recipe.device}
-        made.append(step(f"generate {label}", generate_camdiff, source, name, **chosen))
-        return made[-1].reference
-
-    labels = ["train", *(f"train-{number}" for number in range(2, len(recipe.training_sources) + 1))]
-    originals = {label: ingested(label, source) for label, source in zip(labels, recipe.training_sources, strict=True)}
-    tests = {label: ingested(label, source) for label, source in recipe.test.items()}
-    salient_train = recipe.salient_train and ingested("salient-train", recipe.salient_train)
-    salient_test = {"salient": ingested("salient-test", recipe.salient_test)} if recipe.salient_test else {}
-    generation = dict(recipe.generate)
-    if generation.get("objects"):
-        generation["objects"] = ingested("salient-objects", generation["objects"])
-
-    variants = [generated(label, source, "train") for label, source in originals.items()]
-    tests |= {f"{label}-generated": generated(label, source, "test") for label, source in tests.items()}
-
-    cells = []
-    for architecture, training_set, seed in product(recipe.models, recipe.chosen_training_sets, recipe.seeds):
-        name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}"
-        name += f"-seed{seed}" if len(recipe.seeds) > 1 else ""
-        data = [*originals.values(), *(variants if training_set != "original" else ())]
-        salient = salient_train if training_set == "generated+salient" else None
-        settings = recipe.models[architecture] or {}
-        model = step(f"train {name}", train, architecture, data, name, salient, seed, recipe.device, **settings)
-        scores = step(f"evaluate {name}", evaluate, model.reference, tests, salient_test, recipe.device)
-        cells.append(Cell(architecture, training_set, seed, model.reference, scores.datasets))
-
-    table = headline_table(cells, list(recipe.test))
-    create_markdown_artifact(as_markdown(table), description=f"Results of {recipe.name}")
-    shown = f"{recipe.name}-{next(iter(recipe.test))}-generated"
-    models = [cell.model.partition("@")[0] for cell in cells if cell.seed == recipe.seeds[0]]
-    if recipe.browse:
-        step("load into FiftyOne", _load_for_browsing, shown, models, recipe.device)
-    return StudyResult(
-        table, made, [cell.model for cell in cells], f"camoflow browse {shown} --model {' '.join(models)}"
+    step("check the recipe", check_recipe, recipe)
+    study = Study.begin(recipe)
+    with on_cluster(recipe):
+        data = prepare_data(recipe, study, recipe.seeds[0])
+        trials = product(recipe.models, recipe.chosen_training_sets, recipe.seeds)
+        cells = [_train_and_evaluate(recipe, data, *trial) for trial in trials]
+    scored_sets = data.tests | data.salient_test
+    for method, folders in recipe.saved_maps.items():
+        scores = {
+            label: step(f"score {method} on {label}", score_saved_maps, folder, scored_sets[label], label == SALIENT)
+            for label, folder in folders.items()
+        }
+        cells.append(Cell(method, "its own data", 0, scores))
+    inception = {
+        label: step(f"Inception Score of {label}", inception_score_of, scored, recipe.inception, recipe.device)
+        for label, scored in scored_sets.items()
+        if recipe.inception
+    }
+    report = step("report", camdiff_report, recipe.name, cells, data.clean_tests, inception)
+    labels = list(data.clean_tests)
+    return study.finish(
+        [headline_table(cells, labels)], verdicts(cells, labels), cells, report, data.tests[generated(labels[0])]
     )
 
 
-def _check(recipe: CamdiffRecipe) -> None:
-    """Mistakes in the last step should not wait for the first ones to finish."""
+def prepare_data(recipe: CamdiffRecipe, study: Study, training_seed: int) -> StudyData:
+    """Test sets always come from the recipe's first seed, so that scores compare from night to night."""
+    originals = {label: study.ingest(label, source) for label, source in recipe.training_sources.items()}
+    clean = {label: study.ingest(label, source) for label, source in recipe.test.items()}
+    salient_train = recipe.salient_train and study.ingest("salient-train", recipe.salient_train)
+    salient_test = {SALIENT: study.ingest("salient-test", recipe.salient_test)} if recipe.salient_test else {}
+    generation = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
+    if generation.get("objects"):
+        generation["objects"] = study.ingest("salient-objects", generation["objects"])
+    variants = [generate(study, label, data, generation | {"seed": training_seed}) for label, data in originals.items()]
+    for_testing = generation | {"purpose": "test", "variants": 1}
+    tests = clean | {generated(label): generate(study, label, data, for_testing) for label, data in clean.items()}
+    return StudyData(originals, variants, salient_train, clean, tests, salient_test, generation)
+
+
+def generate(study: Study, label: str, source: str, arguments: Settings) -> str:
+    name = f"{study.recipe.name}-{generated(label)}"
+    return study.keep(step(f"generate {label}", generate_camdiff, source, name, **arguments))
+
+
+def _train_and_evaluate(
+    recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int
+) -> Cell:
+    name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}" + (
+        f"-seed{seed}" if recipe.seeds[1:] else ""
+    )
+    training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
+    salient = data.salient_train if training_set == "generated+salient" else None
+    settings = recipe.models[architecture] or {}
+    arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
+    model = step(f"train {name}", train, *arguments, **settings).reference
+    scores = step(f"evaluate {name}", evaluate, model, data.tests, data.salient_test, device=recipe.device)
+    return Cell(_title(architecture, settings), training_set, seed, scores.datasets, model, scores.run_id)
+
+
+def check_recipe(recipe: CamdiffRecipe) -> None:
+    """A mistake in the last step should not wait for the first ones to finish."""
     choose_device(recipe.device)
     settings = {name: value for name, value in recipe.generate.items() if name not in ("generator", "objects")}
     generator_settings(recipe.generate.get("generator", "diffusion"), bool(recipe.generate.get("objects")), settings)
     for architecture, values in recipe.models.items():
-        kind = model_class(architecture)
-        kind(build_settings(kind.Settings, values or {}, architecture)).backbone_folder()
+        check_model(architecture, values or {}, "masks")
+    if recipe.inception:
+        locate_weights(recipe.inception, "inception")
+    for folder in (folder for folders in recipe.saved_maps.values() for folder in folders.values()):
+        require(Path(folder).is_dir(), "saved_maps", folder, "a folder")
 
 
-def _load_for_browsing(data: str, models: list[str], device: str) -> None:
-    try:
-        browse(data, models, serve=False, device=device)
-    except NoDatabase as error:
-        log.warning("Skipped: %s", error)
+def _title(architecture: str, settings: Settings) -> str:
+    own = model_class(architecture).Settings().backbone
+    return (
+        architecture if settings.get("backbone", own) == own else f"{architecture} on {Path(settings['backbone']).name}"
+    )

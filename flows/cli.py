@@ -5,16 +5,20 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option, Typer, confirm
 
 import camoflow
 from camoflow.components.errors import CamoflowError
 from camoflow.flows import display
 from camoflow.flows import options as o
 
+if TYPE_CHECKING:
+    from camoflow.flows.steps.gc import Collected
+
 Result = TypeVar("Result")
+_OUTSIDE = ("boto3", "botocore", "distributed", "httpx", "mlflow", "pymongo", "sqlalchemy", "sqlite3")
 
 app = Typer(
     help="Make the training data you cannot afford to collect, train on it, and see whether it helped.",
@@ -25,7 +29,7 @@ app = Typer(
 generate = Typer(help="Make training data.", no_args_is_help=True)
 
 
-def report(as_json: bool, work: Callable[[], Result], show: Callable[[Result], None]) -> None:
+def report(as_json: bool, work: Callable[[], Result], show: Callable[[Result], None]) -> Result:
     # Standard output belongs to the result, whatever the libraries print.
     with redirect_stdout(sys.stderr):
         result = work()
@@ -33,19 +37,27 @@ def report(as_json: bool, work: Callable[[], Result], show: Callable[[Result], N
         print(display.as_json(result))
     else:
         show(result)
+    return result
 
 
 @app.command()
-def demo(seed: o.Seed = 0, device: o.Device = "auto", backbone: o.Backbone = None, json: o.Json = False) -> None:
+def demo(
+    job: Annotated[str | None, Argument(help="camdiff or discovery; by default both.")] = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    backbone: o.Backbone = None,
+    json: o.Json = False,
+) -> None:
     """Run the whole chain in minutes, on images that it draws itself."""
-    report(json, lambda: camoflow.demo(seed, device, **o.settings_from(None, backbone=backbone)), display.show_study)
+    settings = o.settings_from(None, backbone=backbone)
+    report(json, lambda: camoflow.demo(job, seed, device, **settings), lambda jobs: display.show_study(*jobs.values()))
 
 
 @app.command()
 def ingest(
-    path: Annotated[str, Argument(help="A folder of images, with or without labels.")],
+    path: Annotated[str, Argument(help="A folder or s3:// prefix of images, with or without labels.")],
     name: o.Name,
-    format: Annotated[str, Option(help="auto, masks or images.")] = "auto",
+    format: Annotated[str, Option(help="auto, images, masks, coco, yolo, dota or voc.")] = "auto",
     split: Annotated[str | None, Option(help="Take only this split: train, validation or test.")] = None,
     keep_non_camouflaged: Annotated[
         bool, Option("--keep-non-camouflaged", help="Keep COD10K's NonCAM images.")
@@ -97,12 +109,61 @@ def camdiff(
     )
 
 
+@generate.command()
+def pseudo(
+    examples: o.Examples,
+    scenes: o.Scenes,
+    name: o.Name,
+    label: o.Label = None,
+    shots: o.Shots = None,
+    look_alikes: o.LookAlikes = None,
+    preset: o.Preset = "default",
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    backbone: o.Backbone = None,
+    pairs: o.Set = None,
+    json: o.Json = False,
+) -> None:
+    """Paste a few examples into unlabelled scenes, with exact boxes."""
+    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes)
+    report(
+        json,
+        lambda: camoflow.generate_pseudo(examples, scenes, name, preset=preset, seed=seed, device=device, **settings),
+        display.show_published,
+    )
+
+
+@app.command()
+def discover(
+    examples: o.Examples,
+    scenes: o.Scenes,
+    name: o.Name,
+    out: o.Out,
+    label: o.Label = None,
+    shots: o.Shots = None,
+    look_alikes: o.LookAlikes = None,
+    corrected: Annotated[str | None, Option(metavar="DATA", help="Real images with boxes that you checked.")] = None,
+    preset: o.Preset = "default",
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    backbone: o.Backbone = None,
+    pairs: o.Set = None,
+    json: o.Json = False,
+) -> None:
+    """Turn about ten examples and unlabelled photos into a detector, and run it on those photos."""
+    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes)
+    settings |= {"corrected": corrected, "preset": preset, "seed": seed, "device": device}
+    report(json, lambda: camoflow.discover(examples, scenes, name, out, **settings), display.show_discovered)
+
+
 @app.command()
 def train(
     architecture: Annotated[str, Argument(metavar="ARCH", help="See `camoflow models`.")],
     data: o.SeveralData,
     name: o.Name,
     salient: o.Salient = None,
+    label: o.Label = None,
+    processes: Annotated[int, Option(help="Share each batch between this many processes or GPUs.")] = 1,
     epochs: Annotated[int | None, Option(help="By default the architecture's own.")] = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -111,9 +172,11 @@ def train(
     json: o.Json = False,
 ) -> None:
     """Train a model, log the run to MLflow and register the result."""
-    settings = o.settings_from(pairs, epochs=epochs, backbone=backbone)
+    settings = o.settings_from(pairs, label=label, epochs=epochs, backbone=backbone)
     report(
-        json, lambda: camoflow.train(architecture, data, name, salient, seed, device, **settings), display.show_trained
+        json,
+        lambda: camoflow.train(architecture, data, name, salient, seed, device, processes, **settings),
+        display.show_trained,
     )
 
 
@@ -122,12 +185,15 @@ def evaluate(
     model: o.ModelName,
     data: o.SeveralData = [],  # noqa: B006
     salient: o.Salient = None,
+    label: o.Label = None,
     device: o.Device = "auto",
     backbone: o.Backbone = None,
+    pairs: o.Set = None,
     json: o.Json = False,
 ) -> None:
     """Score a model and log the result to MLflow."""
-    report(json, lambda: camoflow.evaluate(model, data, salient, device, backbone), display.show_evaluation)
+    settings = o.settings_from(pairs, label=label, backbone=backbone)
+    report(json, lambda: camoflow.evaluate(model, data, salient, device=device, **settings), display.show_evaluation)
 
 
 @app.command()
@@ -137,38 +203,52 @@ def predict(
     out: o.Out,
     device: o.Device = "auto",
     backbone: o.Backbone = None,
+    pairs: o.Set = None,
     json: o.Json = False,
 ) -> None:
     """Write masks, overlays and tables of objects for any images."""
-    report(json, lambda: camoflow.predict(model, path, out, device, backbone), display.show_predicted)
+    settings = o.settings_from(pairs, backbone=backbone)
+    report(json, lambda: camoflow.predict(model, path, out, device, **settings), display.show_predicted)
 
 
 @app.command()
 def score(
-    predictions: Annotated[str, Argument(help="A folder of grey maps.")],
-    truth: Annotated[str, Argument(help="A folder of masks.")],
+    predictions: Annotated[str, Argument(help="A folder of grey maps, or a COCO file.")],
+    truth: Annotated[str, Argument(help="A folder of masks or of labelled images, or a COCO file.")],
+    label: o.Label = None,
     json: o.Json = False,
 ) -> None:
     """Score anyone's saved predictions."""
-    report(json, lambda: camoflow.score(predictions, truth), display.show_scored)
+    report(json, lambda: camoflow.score(predictions, truth, label), display.show_scored)
 
 
 @app.command()
 def export(
-    data: o.Data, out: o.Out, format: Annotated[str, Option(help="masks.")] = "masks", json: o.Json = False
+    data: o.Data,
+    out: o.Out,
+    format: Annotated[str | None, Option(help="masks, coco or yolo; by default what suits the data.")] = None,
+    json: o.Json = False,
 ) -> None:
     """Write a dataset as whole files."""
-    report(
-        json,
-        lambda: camoflow.export(data, out, format),
-        lambda result: display.say(f"Wrote {result.samples} samples to {result.out}."),
-    )
+    report(json, lambda: camoflow.export(data, out, format), display.show_exported)
+
+
+@app.command()
+def export_model(
+    model: o.ModelName,
+    out: Annotated[str, Option(metavar="FILE", help="An .onnx file, or a folder to put one in.")],
+    backbone: o.Backbone = None,
+    json: o.Json = False,
+) -> None:
+    """Write a camouflage model as ONNX, checked against PyTorch."""
+    report(json, lambda: camoflow.export_model(model, out, backbone), display.show_exported_model)
 
 
 @app.command()
 def browse(
     data: o.Data,
     model: Annotated[list[str] | None, Option(metavar="MODEL...", help="Show these models' predictions too.")] = None,
+    label: o.Label = None,
     serve: Annotated[bool, Option(help="Run the App until Ctrl-C.")] = True,
     device: o.Device = "auto",
     json: o.Json = False,
@@ -176,29 +256,106 @@ def browse(
     """Look at samples in FiftyOne."""
     report(
         json,
-        lambda: camoflow.browse(data, model or (), serve, device),
+        lambda: camoflow.browse(data, model or (), label, serve, device),
         lambda result: display.say(f"FiftyOne has {result.samples} samples as '{result.dataset}'."),
     )
 
 
 @app.command()
 def init(
-    job: Annotated[str, Argument(help="camdiff.")],
-    out: Annotated[str | None, Option(metavar="FILE", help="By default JOB.yaml.")] = None,
+    template: Annotated[str, Argument(help="camdiff, discovery, camdiff-study or discovery-study.")],
+    out: Annotated[str | None, Option(metavar="FILE", help="By default TEMPLATE.yaml.")] = None,
     json: o.Json = False,
 ) -> None:
     """Write a commented recipe."""
     report(
         json,
-        lambda: {"recipe": camoflow.init(job, out)},
+        lambda: {"recipe": camoflow.init(template, out)},
         lambda result: display.say(f"Point it at your data, then: camoflow run {result['recipe']}"),
     )
 
 
 @app.command()
-def run(recipe: Annotated[str, Argument(metavar="RECIPE.yaml")], json: o.Json = False) -> None:
+def run(recipe: o.Recipe, json: o.Json = False) -> None:
     """Run a recipe as a Prefect flow. Unchanged steps are reused."""
     report(json, lambda: camoflow.run(recipe), display.show_study)
+
+
+@app.command()
+def night(
+    recipe: o.Recipe,
+    date: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="Seeds the variants; by default today.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Run one night now: fresh variants, a new model, and a decision about promoting it."""
+    report(json, lambda: camoflow.night(recipe, date), display.show_night)
+
+
+@app.command()
+def schedule(
+    recipe: o.Recipe,
+    cron: Annotated[str, Option(help="When, such as '0 2 * * *'.")],
+    timezone: Annotated[str, Option(help="Such as Europe/Lisbon.")] = "UTC",
+    json: o.Json = False,
+) -> None:
+    """Run a recipe's night on a schedule."""
+    report(json, lambda: camoflow.schedule(recipe, cron, timezone), display.show_scheduled)
+
+
+@app.command()
+def promote(model: o.ModelName, json: o.Json = False) -> None:
+    """Make a model's version the champion by hand."""
+    report(json, lambda: camoflow.promote(model), display.show_decision)
+
+
+@app.command()
+def rollback(name: Annotated[str, Argument(help="A registered model.")], json: o.Json = False) -> None:
+    """Undo a model's last promotion."""
+    report(json, lambda: camoflow.rollback(name), display.show_decision)
+
+
+@app.command()
+def up(json: o.Json = False) -> None:
+    """Start Prefect with a worker, MLflow and FiftyOne, on loopback."""
+    report(json, camoflow.up, display.show_services)
+
+
+@app.command()
+def status(json: o.Json = False) -> None:
+    """Show the services' addresses, memory and logs."""
+    report(json, camoflow.status, display.show_services)
+
+
+@app.command()
+def down(json: o.Json = False) -> None:
+    """Stop what `up` started."""
+    report(json, camoflow.down, display.show_services)
+
+
+@app.command()
+def doctor(json: o.Json = False) -> None:
+    """Check weights, device, storage and MongoDB, and say how to fix each."""
+    checks = report(json, camoflow.doctor, display.show_checks)
+    sys.exit(any(check.essential and not check.ok for check in checks.values()))
+
+
+@app.command()
+def gc(
+    keep: Annotated[int, Option(help="How many versions of each dataset and model keep their data.")] = 3,
+    yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Show old dataset versions and caches, and delete them if you agree."""
+
+    def agreed(plan: "Collected") -> bool:
+        display.show_plan(plan)
+        return yes or (sys.stdin.isatty() and confirm("Delete these?", err=True))
+
+    report(
+        json,
+        lambda: camoflow.gc(keep, agreed),
+        lambda done: display.say("Deleted." if done.deleted else "Nothing was deleted; --yes does it."),
+    )
 
 
 def main() -> None:
@@ -210,5 +367,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(o.spread_lists(sys.argv[1:]), prog_name="camoflow")
-    except (CamoflowError, OSError) as error:
+    except Exception as error:
+        # A full disk or a server that went away is the user's to fix, whichever library met it.
+        if not isinstance(error, CamoflowError | OSError) and type(error).__module__.partition(".")[0] not in _OUTSIDE:
+            raise
         sys.exit(f"Error: {error}")

@@ -1,38 +1,55 @@
-"""`demo`: the real chain, on images that it draws itself."""
+"""`demo`: the real chain of both jobs, on images that it draws itself."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from camoflow.components.demo_images import draw_camouflage_demo
-from camoflow.flows.runner import run
+from camoflow.components.demo_images import draw_camouflage_demo, draw_litter_demo
+from camoflow.components.errors import unknown
+from camoflow.flows.recipes import JOBS, read_recipe
+from camoflow.flows.runner import run_flow
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
-    from camoflow.flows.camdiff import StudyResult
+    from camoflow.flows.study import StudyResult
 
 
-def demo(seed: int = 0, device: str = "auto", backbone: str = "facebook/dinov2-small") -> "StudyResult":
-    """Draw small datasets into the workspace's `demo` folder, write a recipe beside them, and run it."""
+def demo(
+    job: str | None = None, seed: int = 0, device: str = "auto", backbone: str = "facebook/dinov2-small"
+) -> dict[str, "StudyResult"]:
+    """Draw small datasets into the workspace's `demo` folder, write recipes beside them, and run those."""
+    from camoflow.flows.orchestration import prefect_server
+
+    if job is not None and job not in JOBS:
+        raise unknown("job", job, JOBS)
     folder = Workspace.current().folder("demo", f"seed-{seed}")
-    draw_camouflage_demo(folder, seed)
-    recipe = {
-        "job": "camdiff",
-        "name": "demo",
-        "train": "train",
-        "test": {"test": "test"},
-        "salient_train": "salient",
-        "salient_test": "salient",
-        "generate": {"generator": "paste", "objects": "salient"},
-        "models": {
-            "dinocod": {
-                "backbone": str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone,
-                "input_side": 224,
-            }
+    draw_camouflage_demo(folder / "camouflage", seed)
+    draw_litter_demo(folder / "litter", seed)
+    backbone = str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone
+    recipes: dict[str, dict[str, Any]] = {
+        "camdiff": {
+            "name": "demo",
+            "train": "camouflage/train",
+            "test": {"test": "camouflage/test"},
+            "salient_train": "camouflage/salient",
+            "salient_test": "camouflage/salient",
+            "generate": {"generator": "paste", "objects": "camouflage/salient"},
+            "models": {"dinocod": {"backbone": backbone, "input_side": 224, "epochs": 12}},
         },
-        "seeds": [seed],
-        "device": device,
+        "discovery": {
+            "name": "demo-bottles",
+            "examples": "litter/examples",
+            "scenes": "litter/scenes",
+            "label": "bottle",
+            "test": {"test": "litter/test"},
+            "pseudo": {"images": 400, "backbone": backbone},
+            "models": {"exemplar": {"backbone": backbone, "checker": backbone}},
+        },
     }
-    (folder / "camdiff.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
-    return run(folder / "camdiff.yaml")
+    files = {name: folder / f"{name}.yaml" for name in ([job] if job else JOBS)}
+    for name, file in files.items():
+        recipe = {"job": name, **recipes[name], "seeds": [seed], "device": device}
+        file.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
+    with prefect_server():
+        return {name: run_flow(read_recipe(file)) for name, file in files.items()}

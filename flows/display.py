@@ -15,11 +15,18 @@ if TYPE_CHECKING:
     from camoflow.components.detections import Predicted
     from camoflow.components.scoring import Scored
     from camoflow.components.study.tables import Table
-    from camoflow.flows.camdiff import StudyResult
+    from camoflow.flows.nightly import Night
+    from camoflow.flows.operations import Scheduled, ServiceStatus
+    from camoflow.flows.steps.datasets import Exported
+    from camoflow.flows.steps.discover import Discovered
+    from camoflow.flows.steps.doctor import Check
     from camoflow.flows.steps.evaluate import Evaluation
-    from camoflow.flows.steps.models import Catalogue
+    from camoflow.flows.steps.gc import Collected
+    from camoflow.flows.steps.models import Catalogue, ExportedModel
     from camoflow.flows.steps.publishing import Published
     from camoflow.flows.steps.train import Trained
+    from camoflow.flows.study import StudyResult
+    from camoflow.infra.decisions import Decision
     from camoflow.infra.store import DatasetVersion
 
 _FINDINGS_SHOWN = 12
@@ -117,7 +124,7 @@ def show_trained(trained: "Trained") -> None:
     say(f"{work}: the model is registered as {trained.reference}, and its curves are in MLflow run {trained.run_id}.")
 
 
-def show_predicted(predicted: "Predicted") -> None:
+def show_predicted(predicted: "Predicted | Discovered") -> None:
     show_findings(predicted.findings)
     say(f"Found {predicted.objects} objects in {predicted.images} images. The results are in {predicted.out}.")
 
@@ -127,16 +134,64 @@ def show_scored(scored: "Scored") -> None:
     show_metrics({"score": {"images": scored.images, **scored.metrics}})
 
 
-def show_study(result: "StudyResult") -> None:
+def show_discovered(found: "Discovered") -> None:
+    show_predicted(found)
+    say(f"The detector is {found.model}; it keeps boxes that score {found.threshold:.2f} or more.")
+
+
+def show_exported(exported: "Exported") -> None:
+    show_findings(exported.findings, 3)
+    say(f"Wrote {exported.samples} samples to {exported.out}.")
+
+
+def show_exported_model(exported: "ExportedModel") -> None:
+    side, difference = exported.input_side, exported.largest_difference
+    say(f"Wrote {exported.out}. It takes 1×{side}×{side}×3 uint8 RGB, and is within {difference:.1e} of PyTorch.")
+
+
+def show_study(*results: "StudyResult") -> None:
+    for result in results:
+        rows = [(made.reference, made.samples, made.reused, len(made.findings)) for made in result.datasets]
+        say("", grid(["dataset", "samples", "reused", "findings"], rows))
+        for table in result.tables:
+            show_table(table)
+        say("", *result.verdicts, f"Report:  {result.report}", f"Samples: {result.browse_command}")
+    say("", "`camoflow up` starts MLflow, Prefect and FiftyOne, to compare the runs.")
+
+
+def show_night(night: "Night") -> None:
+    if night.evaluation:
+        show_evaluation(night.evaluation)
+    say(f"The night of {night.date} made {night.model}.")
+    show_decision(night.decision)
+
+
+def show_decision(decision: "Decision") -> None:
+    champion = f"{decision.name}@{decision.champion}" if decision.champion else "nobody"
+    say(f"The champion {'is still' if decision.action == 'kept' else 'is now'} {champion}: {decision.reason}.")
+
+
+def show_scheduled(scheduled: "Scheduled") -> None:
+    say(f"{scheduled.deployment} runs at '{scheduled.cron}' ({scheduled.timezone}).")
+    if not scheduled.worker_running:
+        say("It needs a worker, and none is running in this workspace: `camoflow up` starts one.")
+
+
+def show_services(services: Mapping[str, "ServiceStatus"]) -> None:
+    rows = [(name, s.state, s.address, s.memory_mb, s.log) for name, s in services.items()]
+    say(grid(["service", "state", "address", "MB", "log"], rows))
+
+
+def show_checks(checks: Mapping[str, "Check"]) -> None:
+    rows = [(name, "ok" if c.ok else "FAILED" if c.essential else "missing", c.detail) for name, c in checks.items()]
+    say(grid(["check", "result", ""], rows))
+
+
+def show_plan(plan: "Collected") -> None:
+    say("These can go:", *(f"  {version}" for version in plan.versions))
     say(
-        "",
-        grid(
-            ["dataset", "samples", "reused", "findings"],
-            [(d.reference, d.samples, d.reused, len(d.findings)) for d in result.datasets],
-        ),
+        f"  {plan.files} stored files ({plan.store_bytes / 1e6:,.1f} MB) and {plan.cache_bytes / 1e6:,.1f} MB of caches"
     )
-    show_table(result.table)
-    say("", f"Look at the samples:  {result.browse_command}", "Compare the runs:     camoflow up")
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -9,17 +9,27 @@ from camoflow.components.errors import CamoflowError
 
 _DATA_HELP = "A dataset's name, name@version, or a folder."
 _TAKE_SEVERAL = ("--data", "--model")
-_OWN_OPTIONS = ("architecture", "data", "device", "generator", "name", "objects", "purpose", "salient", "seed")
+_OWN_OPTIONS = (
+    "architecture", "corrected", "data", "device", "examples", "generator", "look_alikes", "model", "name", "objects",
+    "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
+)  # fmt: skip
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 SeveralData = Annotated[list[str], Option("--data", metavar="DATA...", help=_DATA_HELP)]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A registered name, name@alias or name@version.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A name, name@alias or name@version; or lost or tokencut.")]
+Recipe = Annotated[str, Argument(metavar="RECIPE.yaml")]
 Name = Annotated[str, Option(help="What to call the result.")]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
 Salient = Annotated[str | None, Option(metavar="DATA", help="Photos of obvious objects, with masks.")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seeds every random choice.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps.")]
 Backbone = Annotated[str | None, Option(help="Pretrained weights: a hub id or a folder.")]
+Label = Annotated[str | None, Option(help="Which class of boxes is meant.")]
+Examples = Annotated[str, Option(metavar="DATA", help="Transparent PNGs, crops or photos of the object; or boxes.")]
+Scenes = Annotated[str, Option(metavar="DATA", help="Photos of the site. Labels beside them are never read.")]
+Shots = Annotated[int | None, Option(help="How many examples to draw; by default 10 boxes, or all pictures.")]
+LookAlikes = Annotated[str | None, Option("--not", metavar="DATA", help="Examples of what should not be found.")]
+Preset = Annotated[str, Option(help="default; best, which is slower; or paper.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; see docs/settings.md.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and all else on standard error.")]
 
@@ -33,7 +43,7 @@ def settings_from(pairs: Sequence[str] | None, **options: object) -> dict[str, A
         name, equals, value = pair.partition("=")
         if not equals:
             raise CamoflowError(f"--set got '{pair}'; expected KEY=VALUE, such as epochs=20.")
-        if name in _OWN_OPTIONS:
+        if name in _OWN_OPTIONS or (name in options and options[name] is not None):
             raise CamoflowError(f"'{name}' has an option of its own; see --help.")
         settings[name.strip().replace("-", "_")] = parse_yaml(value, f"--set {pair}")
     return settings

@@ -3,18 +3,18 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
-from prefect import get_client, task
+from prefect import get_client, tags, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-from camoflow.infra.prefect_server import prefect_service
+from camoflow.infra.prefect_server import close_abandoned_runs, owner_tag, prefect_service
 from camoflow.infra.services import running
 from camoflow.infra.workspace import Workspace
 
@@ -46,19 +46,21 @@ def step(
 def prefect_server() -> Iterator[None]:
     """The user's server if they have one, else the workspace's, for as long as the block runs."""
     _keep_prefect_off_the_console()
-    if get_current_settings().api.url:
-        yield
-        return
-    workspace = Workspace.current()
-    with (
-        running(workspace, prefect_service(workspace)) as address,
-        temporary_settings({PREFECT_API_URL: f"{address}/api"}),
-    ):
-        _ended_tasks.clear()
-        try:
+    with ExitStack() as stack:
+        if not get_current_settings().api.url:
+            workspace = Workspace.current()
+            address = stack.enter_context(running(workspace, prefect_service(workspace)))
+            stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api"}))
+            stack.callback(_wait_for_history)
+            _ended_tasks.clear()
+        close_abandoned()
+        with tags(owner_tag()):
             yield
-        finally:
-            _wait_for_history()
+
+
+def close_abandoned() -> None:
+    with get_client(sync_client=True) as client:
+        close_abandoned_runs(client)
 
 
 def _note_end(ended_task: Any, task_run: Any, state: Any) -> None:

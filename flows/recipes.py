@@ -4,52 +4,79 @@ from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from camoflow.components.errors import CamoflowError, require, unknown
+from camoflow.components.errors import CamoflowError, require, require_between, unknown
+from camoflow.components.pseudo.settings import PRESETS
 from camoflow.components.yaml_files import parse_yaml
 from camoflow.flows.settings import build_settings
+from camoflow.infra.storage import is_remote
 from camoflow.infra.store import check_name
 
 MAX_RECIPE_BYTES = 100_000
-TEMPLATES = ("camdiff",)
+TEMPLATES = ("camdiff", "camdiff-study", "discovery", "discovery-study")
 TRAINING_SETS = ("original", "generated", "generated+salient")
 Settings = dict[str, Any]
+_OWN_DATASETS = ("train", "salient", "examples", "look", "labelled", "scenes", "pseudo", "reviewed")
+_MAY_BE_PATHS = ("objects", "inpainter", "gate", "backbone", "checker", "segmenter", "weights")
 
 
-@dataclass(frozen=True)
-class CamdiffRecipe:
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
     name: str
+    test: dict[str, str] = field(default_factory=dict)
+    models: dict[str, Settings | None] = field(default_factory=dict)
+    seeds: tuple[int, ...] = (0,)
+    device: str = "auto"
+    browse: bool = True
+    workers: int = 1  # Dask workers for generation and prediction
+    dask_address: str | None = None  # a scheduler of yours; without it, several workers start on this machine
+    training_processes: int = 1
+    notify: str | None = None  # a Prefect notification block, as type/name, for nights that fail
+
+    def __post_init__(self) -> None:
+        for name in (self.name, *self.test):
+            check_name(name)
+        for name in self.test:
+            free = name.partition("-")[0] not in _OWN_DATASETS and not name.endswith("-generated")
+            require(free, "test", name, "a name that the flow does not use for its own datasets")
+        require_between(self, workers=(1, 10_000), training_processes=(1, 1024))
+        distinct = bool(self.seeds) and min(self.seeds) >= 0 and len(set(self.seeds)) == len(self.seeds)
+        require(distinct, "seeds", self.seeds, "one or more different numbers, from 0")
+
+    def anchored(self, folder: Path) -> Self:
+        """With its paths made absolute, counting from `folder`."""
+        models = {name: _anchor_settings(settings or {}, folder) for name, settings in self.models.items()}
+        return replace(self, test=_anchor_all(self.test, folder), models=dict(models))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CamdiffRecipe(Recipe):
     train: str | tuple[str, ...]
-    test: dict[str, str]
     generate: Settings = field(default_factory=dict)
     salient_train: str | None = None
     salient_test: str | None = None
     models: dict[str, Settings | None] = field(default_factory=lambda: {"dinocod": None})
     training_sets: tuple[str, ...] = ()  # empty means every one that the data allows
-    seeds: tuple[int, ...] = (0,)
-    device: str = "auto"
-    browse: bool = True
+    saved_maps: dict[str, dict[str, str]] = field(default_factory=dict)  # method → test set → folder
+    inception: str | None = None  # the weights for the Inception Score, if it is wanted
 
     def __post_init__(self) -> None:
-        for name in (self.name, *self.test):
-            check_name(name)
-        for setting in ("train", "test", "models", "seeds"):
+        super().__post_init__()
+        for setting in ("train", "test", "models"):
             require(bool(getattr(self, setting)), setting, getattr(self, setting), "at least one entry")
-        for training_set in self.training_sets:
-            if training_set not in TRAINING_SETS:
-                raise unknown("training set", training_set, TRAINING_SETS)
+        for training_set in set(self.training_sets) - set(TRAINING_SETS):
+            raise unknown("training set", training_set, TRAINING_SETS)
         needs_salient = "generated+salient" in self.training_sets
         require(bool(self.salient_train) or not needs_salient, "salient_train", None, "data for generated+salient")
-        for name in self.test:
-            reserved = (
-                name in ("train", "salient") or name.startswith(("train-", "salient-")) or name.endswith("-generated")
-            )
-            require(not reserved, "test", name, "a name that the flow does not use for its own datasets")
+        scored = {*self.test, *(f"{test}-generated" for test in self.test), *(["salient"] if self.salient_test else [])}
+        for test in {test for folders in self.saved_maps.values() for test in folders} - scored:
+            raise unknown("test set for saved_maps called", test, scored)
 
     @property
-    def training_sources(self) -> tuple[str, ...]:
-        return (self.train,) if isinstance(self.train, str) else self.train
+    def training_sources(self) -> dict[str, str]:
+        sources = (self.train,) if isinstance(self.train, str) else self.train
+        return {"train" if number == 1 else f"train-{number}": source for number, source in enumerate(sources, start=1)}
 
     @property
     def chosen_training_sets(self) -> tuple[str, ...]:
@@ -57,29 +84,88 @@ class CamdiffRecipe:
 
     def anchored(self, folder: Path) -> Self:
         return replace(
-            self,
-            train=tuple(_anchor(source, folder) for source in self.training_sources),
-            test={name: _anchor(source, folder) for name, source in self.test.items()},
+            super().anchored(folder),
+            train=tuple(_anchor_all(self.training_sources, folder).values()),
             salient_train=self.salient_train and _anchor(self.salient_train, folder),
             salient_test=self.salient_test and _anchor(self.salient_test, folder),
             generate=_anchor_settings(self.generate, folder),
-            models={name: _anchor_settings(settings or {}, folder) for name, settings in self.models.items()},
+            saved_maps={method: _anchor_all(folders, folder) for method, folders in self.saved_maps.items()},
+            inception=self.inception and _anchor(self.inception, folder),
         )
 
 
-Recipe = CamdiffRecipe
-JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe}
+@dataclass(frozen=True)
+class Trial:
+    """One row of a discovery study: what it changes from the recipe."""
+
+    model: str | None = None
+    settings: Settings = field(default_factory=dict)
+    preset: str | None = None
+    pseudo: Settings = field(default_factory=dict)
+    data: tuple[Literal["pseudo", "labelled", "scenes"], ...] = ("pseudo",)
+
+    def architecture(self, recipe: "DiscoveryRecipe") -> str:
+        return self.model or PRESETS[self.preset or recipe.preset].architecture
 
 
-def init(job: str, out: str | PathLike[str] | None = None) -> Path:
-    """Write a commented recipe to `out`, by default `<job>.yaml`."""
-    if job not in TEMPLATES:
-        raise unknown("recipe template", job, TEMPLATES)
-    file = Path(out or f"{job}.yaml")
+@dataclass(frozen=True, kw_only=True)
+class DiscoveryRecipe(Recipe):
+    examples: str
+    scenes: str
+    label: str | None = None
+    shots: int | None = None
+    look_alikes: str | None = None
+    labelled: str | None = None  # real images with right and complete boxes
+    preset: str = "default"
+    pseudo: Settings = field(default_factory=dict)
+    comparisons: dict[str, dict[str, Trial]] = field(default_factory=dict)  # title → row → trial
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        trials = [trial for rows in self.comparisons.values() for trial in rows.values()]
+        for preset in {self.preset, *(trial.preset or self.preset for trial in trials)} - PRESETS.keys():
+            raise unknown("preset", preset, PRESETS)
+        require(bool(self.test) or not self.comparisons, "test", self.test, "labelled images to compare on")
+        require(all(self.comparisons.values()), "comparisons", list(self.comparisons), "at least one row in each")
+        needs_labels = any("labelled" in trial.data for trial in trials)
+        require(bool(self.labelled) or not needs_labels, "labelled", None, "data, as a comparison trains on it")
+
+    @property
+    def chosen_comparisons(self) -> dict[str, dict[str, Trial]]:
+        plain = Trial(data=("pseudo", "labelled"))
+        return self.comparisons or {"Was it found?": {plain.architecture(self): plain}}
+
+    def anchored(self, folder: Path) -> Self:
+        def trial_in_folder(trial: Trial) -> Trial:
+            return replace(
+                trial, settings=_anchor_settings(trial.settings, folder), pseudo=_anchor_settings(trial.pseudo, folder)
+            )
+
+        return replace(
+            super().anchored(folder),
+            examples=_anchor(self.examples, folder),
+            scenes=_anchor(self.scenes, folder),
+            look_alikes=self.look_alikes and _anchor(self.look_alikes, folder),
+            labelled=self.labelled and _anchor(self.labelled, folder),
+            pseudo=_anchor_settings(self.pseudo, folder),
+            comparisons={
+                title: {row: trial_in_folder(t) for row, t in rows.items()} for title, rows in self.comparisons.items()
+            },
+        )
+
+
+JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe, "discovery": DiscoveryRecipe}
+
+
+def init(template: str, out: str | PathLike[str] | None = None) -> Path:
+    """Write a commented recipe to `out`, by default `<template>.yaml`."""
+    if template not in TEMPLATES:
+        raise unknown("recipe template", template, TEMPLATES)
+    file = Path(out or f"{template}.yaml")
     if file.exists():
         raise CamoflowError(f"'{file}' already exists. Remove it, or choose another --out.")
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(files("camoflow.flows").joinpath("templates", f"{job}.yaml").read_bytes())
+    file.write_bytes(files("camoflow.flows").joinpath("templates", f"{template}.yaml").read_bytes())
     return file
 
 
@@ -100,11 +186,20 @@ def read_recipe(path: str | PathLike[str]) -> Recipe:
 
 
 def _anchor(source: str, folder: Path) -> str:
-    """A folder beside the recipe becomes absolute. Anything else is a dataset's name or a hub id, and stays."""
-    path = folder / Path(source.replace("\\", "/")).expanduser()
-    return str(path.resolve()) if path.exists() else source
+    """What exists beside the recipe, or is plainly a path, becomes absolute. A dataset's name or a hub id stays."""
+    if is_remote(source):
+        return source
+    text = source.replace("\\", "/")
+    path = folder / Path(text).expanduser()
+    return str(path.resolve()) if path.exists() or text.startswith((".", "/", "~")) else source
+
+
+def _anchor_all(sources: dict[str, str], folder: Path) -> dict[str, str]:
+    return {name: _anchor(source, folder) for name, source in sources.items()}
 
 
 def _anchor_settings(settings: Settings, folder: Path) -> Settings:
-    may_be_paths = ("objects", "inpainter", "gate", "backbone")
-    return {k: _anchor(v, folder) if k in may_be_paths and isinstance(v, str) else v for k, v in settings.items()}
+    return {
+        k: _anchor(v, folder) if k in _MAY_BE_PATHS and isinstance(v, str) and v != "scratch" else v
+        for k, v in settings.items()
+    }

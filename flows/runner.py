@@ -1,20 +1,43 @@
-"""`run`."""
+"""`run` and `night`."""
 
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from camoflow.flows.recipes import read_recipe
+from camoflow.flows.recipes import CamdiffRecipe, DiscoveryRecipe, Recipe, read_recipe
 
 if TYPE_CHECKING:
-    from camoflow.flows.camdiff import StudyResult
+    from camoflow.flows.nightly import Night
+    from camoflow.flows.study import StudyResult
 
 
 def run(recipe: str | PathLike[str]) -> "StudyResult":
     """Run a recipe as a Prefect flow. Steps whose inputs have not changed are reused."""
     chosen = read_recipe(recipe)
 
-    from camoflow.flows.camdiff import camdiff_flow
     from camoflow.flows.orchestration import prefect_server
 
     with prefect_server():
-        return camdiff_flow(chosen)
+        return run_flow(chosen)
+
+
+def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
+    """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
+    read_recipe(recipe)
+
+    from camoflow.flows.nightly import nightly, parse_date
+    from camoflow.flows.orchestration import prefect_server
+
+    day = date and parse_date(date).isoformat()
+    with prefect_server():
+        return nightly(str(Path(recipe).expanduser().resolve()), day)
+
+
+def run_flow(recipe: Recipe) -> "StudyResult":
+    from camoflow.flows.camdiff import camdiff_flow
+    from camoflow.flows.discovery import discovery_flow
+
+    if isinstance(recipe, CamdiffRecipe):
+        return camdiff_flow(recipe)
+    assert isinstance(recipe, DiscoveryRecipe)
+    return discovery_flow(recipe)

@@ -1,8 +1,8 @@
 """Users' settings, from a recipe or the command line, to a component's typed settings."""
 
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, TypeVar
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,10 +12,7 @@ Settings = TypeVar("Settings")
 
 
 def build_settings(settings_type: type[Settings], values: Mapping[str, Any], owner: str) -> Settings:
-    known = [field.name for field in fields(settings_type)]  # type: ignore[arg-type]
-    for name in values:
-        if name not in known:
-            raise unknown(f"setting of {owner} called", str(name), known)
+    _refuse_unknown_keys(settings_type, values, owner)
     try:
         return TypeAdapter(settings_type).validate_python(dict(values))
     except ValidationError as error:
@@ -23,4 +20,19 @@ def build_settings(settings_type: type[Settings], values: Mapping[str, Any], own
         where = ".".join(map(str, problem["loc"]))
         if problem["type"] == "missing":
             raise CamoflowError(f"The setting '{where}' of {owner} is missing.") from error
-        raise CamoflowError(f"The setting '{where}' of {owner} is {problem['input']!r}. {problem['msg']}.") from error
+        raise CamoflowError(
+            f"The setting '{where}' of {owner} is {problem['input']!r:.80}. {problem['msg']}."
+        ) from error
+
+
+def _refuse_unknown_keys(expected: Any, values: object, owner: str) -> None:
+    """pydantic would drop them silently, or refuse them without saying what was meant."""
+    if isinstance(values, Mapping) and is_dataclass(expected):
+        known, hints = [field.name for field in fields(expected)], get_type_hints(expected)
+        for name, value in values.items():
+            if name not in known:
+                raise unknown(f"setting of {owner} called", str(name), known)
+            _refuse_unknown_keys(hints[name], value, owner)
+    elif isinstance(values, Mapping) and get_origin(expected) is dict:
+        for value in values.values():
+            _refuse_unknown_keys(get_args(expected)[1], value, owner)

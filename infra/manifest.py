@@ -1,7 +1,6 @@
 """A dataset as a Parquet manifest, and the version that its content gives it."""
 
 import io
-from dataclasses import replace
 
 from pydantic import TypeAdapter
 
@@ -10,6 +9,7 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import content_hash
 
 FORMAT = 1
+ROLES = ("samples", "rejected", "examples", "look_alikes", "scenes")
 _SAMPLES = TypeAdapter(tuple[Sample, ...])
 _DATASET = TypeAdapter(Dataset)
 
@@ -23,12 +23,11 @@ def to_parquet(dataset: Dataset) -> bytes:
     import pyarrow as pa
     from pyarrow import parquet
 
-    rows = _SAMPLES.dump_python(dataset.samples + dataset.rejected, mode="json")
-    table = pa.Table.from_pylist(rows).append_column(
-        "rejected", pa.array([False] * len(dataset.samples) + [True] * len(dataset.rejected), pa.bool_())
-    )
-    header = _DATASET.dump_json(replace(dataset, samples=(), rejected=()))
-    table = table.replace_schema_metadata({"camoflow.format": str(FORMAT), "camoflow.dataset": header})
+    rows = [
+        {**row, "role": role} for role in ROLES for row in _SAMPLES.dump_python(getattr(dataset, role), mode="json")
+    ]
+    table = pa.Table.from_pylist(rows)
+    table = table.replace_schema_metadata({"camoflow.format": str(FORMAT), "camoflow.kind": dataset.kind})
     parquet.write_table(table, file := io.BytesIO(), compression="zstd")
     return file.getvalue()
 
@@ -38,10 +37,9 @@ def from_parquet(data: bytes) -> Dataset:
 
     table = parquet.ParquetFile(io.BytesIO(data)).read()
     require_known_format(int(table.schema.metadata[b"camoflow.format"]))
-    samples = _SAMPLES.validate_python(table.to_pylist())
-    kept = table["rejected"].to_pylist().count(False)
-    header = _DATASET.validate_json(table.schema.metadata[b"camoflow.dataset"])
-    return replace(header, samples=samples[:kept], rejected=samples[kept:])
+    rows = table.to_pylist()
+    parts = {role: _SAMPLES.validate_python([row for row in rows if row["role"] == role]) for role in ROLES}
+    return Dataset(table.schema.metadata[b"camoflow.kind"].decode(), **parts)
 
 
 def require_known_format(number: int) -> None:

@@ -1,9 +1,13 @@
 """Telling whether a process that we once knew is still there. An id alone may have been given to another."""
 
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
+
+MARK = "CAMOFLOW_SERVICE"
 
 
 def identify(pid: int | None = None) -> str:
@@ -22,16 +26,31 @@ def find_process(identity: str) -> psutil.Process | None:
     return None
 
 
-def stop_process(identity: str, patience: float = 20) -> None:
-    """Ask a process to end, and then end it and whatever it started."""
-    process = find_process(identity)
-    if process is None:
-        return
-    with suppress(psutil.NoSuchProcess):
-        family = [process, *process.children(recursive=True)]
-        process.terminate()
-        psutil.wait_procs([process], timeout=patience)
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-        psutil.wait_procs(family, timeout=2)
+def memory_of(identity: str) -> int:
+    """Resident bytes, with those of its children."""
+    with suppress(psutil.Error):
+        if process := find_process(identity):
+            return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
+    return 0
+
+
+def stop_process(identity: str, mark: str, patience: float = 20) -> None:
+    """Ask a process to end; then end it and all that inherited its `MARK`, even if it had died before them."""
+    if process := find_process(identity):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            _wait_until(lambda: find_process(identity) is None, patience)
+    family = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(MARK) == mark]
+    identities = []
+    for member in (*family, *filter(None, [find_process(identity)])):
+        with suppress(psutil.NoSuchProcess):
+            identities.append(identify(member.pid))
+            member.kill()
+    _wait_until(lambda: not any(map(find_process, identities)), 5)
+
+
+def _wait_until(done: Callable[[], bool], seconds: float) -> None:
+    # psutil's own wait never ends for a zombie that is not our child.
+    deadline = time.monotonic() + seconds
+    while not done() and time.monotonic() < deadline:
+        time.sleep(0.05)

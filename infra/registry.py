@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from warnings import catch_warnings, filterwarnings
+from warnings import catch_warnings
 
 import mlflow
 import numpy as np
@@ -20,7 +20,17 @@ from camoflow.infra.manifest import from_parquet, to_parquet
 from camoflow.infra.tracking import Run, Tracker
 
 CHAMPION = "champion"
-_SERVING_LIBRARIES = ("torch", "transformers", "safetensors", "numpy", "opencv-python-headless", "pillow", "scipy")
+_SERVING_LIBRARIES = (
+    "torch",
+    "transformers",
+    "safetensors",
+    "numpy",
+    "opencv-python-headless",
+    "pillow",
+    "scipy",
+    "timm",
+    "torchvision",
+)
 _TRAINING_DATA = "training_data.parquet"
 
 
@@ -46,9 +56,11 @@ class Registry:
     def log_model(self, run: Run, checkpoint: Path, seen: Dataset) -> None:
         """Store a checkpoint with its run, beside the samples that it learned from."""
         images = Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))])
-        with tempfile.TemporaryDirectory(dir=self.tracker.workspace.cache("scratch")) as scratch, catch_warnings():
+        with (
+            tempfile.TemporaryDirectory(dir=self.tracker.workspace.cache("scratch")) as scratch,
+            catch_warnings(record=True),
+        ):
             # MLflow advises type hints and an input example; the signature below does their job.
-            filterwarnings("ignore", module="mlflow")
             mlflow.pyfunc.save_model(
                 f"{scratch}/model",
                 python_model=str(Path(__file__).with_name("served_model.py")),
@@ -71,7 +83,7 @@ class Registry:
         return _describe(self.client.create_model_version(name, source, run.id, tags), {})
 
     def names(self) -> list[str]:
-        return sorted({found.name for found in self.client.search_model_versions("tags.task != ''")})
+        return sorted({found.name for found in self.client.search_model_versions() if "architecture" in found.tags})
 
     def versions(self, name: str) -> list[RegisteredModel]:
         """Oldest first. `name` has passed `check_name` or comes from `names`."""
@@ -89,6 +101,12 @@ class Registry:
         if wanted and wanted not in choices:
             raise unknown(f"version or alias of {name} called", wanted, choices)
         return choices.get(wanted or CHAMPION, versions[-1])
+
+    def champion(self, name: str) -> RegisteredModel | None:
+        return next((model for model in self.versions(name) if CHAMPION in model.aliases), None)
+
+    def crown(self, name: str, version: int) -> None:
+        self.client.set_registered_model_alias(name, CHAMPION, str(version))
 
     def checkpoint(self, model: RegisteredModel) -> Path:
         folder = self.tracker.workspace.cache("models") / model.run_id

@@ -2,10 +2,22 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from camoflow.components.files import scratch_beside, write_whole
+
+TRANSFERS = 32  # at once, to a remote storage
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    key: str
+    size: int
+    modified: float
+    etag: str = ""
 
 
 class Storage(Protocol):
@@ -20,8 +32,8 @@ class Storage(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
-    def keys(self, folder: str) -> Iterator[str]:
-        """All keys below `folder`, in any order."""
+    def listing(self, folder: str) -> Iterator[Stored]:
+        """All below `folder`, in any order."""
 
     def delete(self, key: str) -> None: ...
 
@@ -51,10 +63,37 @@ class DiskStorage:
     def exists(self, key: str) -> bool:
         return (self.root / key).exists()
 
-    def keys(self, folder: str) -> Iterator[str]:
+    def listing(self, folder: str) -> Iterator[Stored]:
         for parent, _, names in os.walk(self.root / folder):
             prefix = Path(parent).relative_to(self.root).as_posix()
-            yield from (f"{prefix}/{name}" for name in names if not name.startswith("."))
+            for name in (name for name in names if not name.startswith(".")):
+                with suppress(FileNotFoundError):  # deleted meanwhile
+                    status = Path(parent, name).stat()
+                    yield Stored(f"{prefix}/{name}", status.st_size, status.st_mtime)
 
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
+
+
+def is_remote(location: object) -> bool:
+    return isinstance(location, str) and location.startswith("s3://")
+
+
+def open_storage(location: str) -> Storage:
+    if is_remote(location):
+        from camoflow.infra.s3 import S3Storage
+
+        return S3Storage(location)
+    return DiskStorage(Path(location))
+
+
+def keys(storage: Storage, folder: str) -> list[str]:
+    return sorted(item.key for item in storage.listing(folder))
+
+
+def append(storage: Storage, folder: str, data: bytes) -> None:
+    """Add the next numbered entry to a log. A writer that loses the race for a number takes the one after."""
+    while True:
+        last = max((int(Path(key).stem) for key in keys(storage, folder)), default=0)
+        if storage.create(f"{folder}/{last + 1:08}.json", data):
+            return

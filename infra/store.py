@@ -14,8 +14,9 @@ from camoflow.components.datasets.sample import Dataset, DatasetKind, Finding
 from camoflow.components.datasets.shards import Built
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.hashing import content_hash
+from camoflow.infra.blobs import StoredBlobs
 from camoflow.infra.manifest import FORMAT, from_parquet, require_known_format, to_parquet, version_of
-from camoflow.infra.storage import Storage
+from camoflow.infra.storage import append, keys
 
 Result = TypeVar("Result")
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
@@ -54,63 +55,37 @@ def check_name(name: str) -> None:
         )
 
 
-class StoredBlobs:
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
-
-    @staticmethod
-    def key(blob: str) -> str:
-        return f"blobs/{blob[:2]}/{blob}"
-
-    def add(self, data: bytes) -> str:
-        blob = content_hash(data)
-        if not self.storage.exists(self.key(blob)):
-            self.storage.write(self.key(blob), data)
-        return blob
-
-    def read(self, blob: str) -> bytes:
-        with suppress(FileNotFoundError):
-            data = self.storage.read(self.key(blob))
-            if content_hash(data) == blob:
-                return data
-        # With the bad copy gone and no record of finished work, repeating the step stores the file again.
-        for key in [self.key(blob), *self.storage.keys("journals")]:
-            self.storage.delete(key)
-        raise CamoflowError(
-            f"The stored file {self.key(blob)} is missing or corrupt. To restore it, repeat the `ingest` or `generate` "
-            "command that made this dataset."
-        )
-
-
 class StoredJournal(Generic[Result]):
-    def __init__(self, storage: Storage, key: str, result_type: type[Result]) -> None:
-        self.storage = storage
+    def __init__(self, blobs: StoredBlobs, key: str, result_type: type[Result]) -> None:
+        self.blobs = blobs
+        self.storage = blobs.storage
         self.folder = f"journals/{key[:32]}"
         self.shard_type: TypeAdapter[dict[str, Result]] = TypeAdapter(dict[str, result_type])  # type: ignore[valid-type]
 
     def load(self) -> dict[str, Result]:
         done: dict[str, Result] = {}
-        for key in sorted(self.storage.keys(self.folder)):
+        for key in keys(self.storage, self.folder):
             # A lost or damaged shard only costs doing its work again.
             with suppress(FileNotFoundError, ValidationError):
                 done |= self.shard_type.validate_json(self.storage.read(key))
         return done
 
     def save(self, shard: Mapping[str, Result]) -> None:
+        self.blobs.flush()
         data = self.shard_type.dump_json(dict(shard), exclude_defaults=True)
         self.storage.write(f"{self.folder}/{content_hash(data)[:32]}.json", data)
 
 
 class Store:
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
-        self.blobs = StoredBlobs(storage)
+    def __init__(self, blobs: StoredBlobs) -> None:
+        self.storage = blobs.storage
+        self.blobs = blobs
 
     def journal(self, key: str, result_type: type[Result]) -> StoredJournal[Result]:
-        return StoredJournal(self.storage, key, result_type)
+        return StoredJournal(self.blobs, key, result_type)
 
     def names(self) -> list[str]:
-        return sorted({key.split("/")[1] for key in self.storage.keys("datasets")})
+        return sorted({key.split("/")[1] for key in keys(self.storage, "datasets")})
 
     def has(self, name: str) -> bool:
         return is_valid_name(name) and bool(self._entries(name))
@@ -119,7 +94,7 @@ class Store:
         """Oldest first. A version that was published again appears at its latest place."""
         newest_first: dict[str, DatasetVersion] = {}
         for key in reversed(self._entries(name)):
-            entry = self._read_entry(key)
+            entry = self.read_entry(key)
             newest_first.setdefault(entry.version, entry)
         return list(reversed(newest_first.values()))
 
@@ -129,7 +104,7 @@ class Store:
         if not self.has(name):
             raise unknown("dataset or folder", name, self.names())
         if not version:
-            return self._read_entry(self._entries(name)[-1])
+            return self.read_entry(self._entries(name)[-1])
         versions = self.versions(name)
         matching = [entry for entry in versions if entry.version.startswith(version)]
         if len(matching) != 1:
@@ -155,16 +130,14 @@ class Store:
             manifest=self.blobs.add(to_parquet(dataset)),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        while True:
-            entries = self._entries(name)
-            number = int(entries[-1].rpartition("/")[2].removesuffix(".json")) + 1 if entries else 1
-            if self.storage.create(f"datasets/{name}/{number:08}.json", _VERSION.dump_json(entry)):
-                return entry
+        self.blobs.flush()
+        append(self.storage, f"datasets/{name}", _VERSION.dump_json(entry))
+        return entry
 
     def _entries(self, name: str) -> list[str]:
-        return sorted(self.storage.keys(f"datasets/{name}"))
+        return keys(self.storage, f"datasets/{name}")
 
-    def _read_entry(self, key: str) -> DatasetVersion:
+    def read_entry(self, key: str) -> DatasetVersion:
         data = self.storage.read(key)
         try:
             require_known_format(json.loads(data)["format"])

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -20,7 +19,9 @@ from mlflow.entities import Run as RunRecord
 from mlflow.exceptions import MlflowException
 
 from camoflow.components.datasets.images import Pixels, encode_jpeg
+from camoflow.infra.mlflow_server import is_served, tracking_uri, ui_address
 from camoflow.infra.processes import find_process, identify
+from camoflow.infra.storage import is_remote
 from camoflow.infra.store import DatasetVersion
 from camoflow.infra.workspace import Workspace
 
@@ -56,16 +57,12 @@ class Run:
             return Path(self.client.download_artifacts(self.id, path, scratch)).read_bytes()
 
 
-def local_tracking_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{quote(str(workspace.folder('mlflow') / 'mlflow.db'), safe='/: ')}"
-
-
 class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         self.workspace = workspace
-        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or local_tracking_uri(workspace)
+        self.uri = tracking_uri(workspace)
         # Two first users would both try to create the tables.
         with FileLock(workspace.folder("mlflow") / "open.lock"):
             self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
@@ -78,7 +75,7 @@ class Tracker:
     @contextmanager
     def run(self, task: str, step: str, name: str, key: str, parameters: Mapping[str, object]) -> Iterator[Run]:
         """The run is finished only if the block is."""
-        self.close_abandoned(task)
+        self.close_abandoned()
         tags = {
             "step": step,
             "camoflow.key": key,
@@ -97,12 +94,16 @@ class Tracker:
             raise
         self.client.set_terminated(run.id, "FINISHED")
 
-    def close_abandoned(self, task: str) -> None:
+    def close_abandoned(self) -> None:
         """A killed process cannot end its own run."""
-        for run in self._search(task, "attributes.status = 'RUNNING'"):
+        for run in (run for task in EXPERIMENTS for run in self._search(task, "attributes.status = 'RUNNING'")):
             tags = run.data.tags
             if tags.get("camoflow.host") == socket.gethostname() and not find_process(tags["camoflow.process"]):
                 self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def link(self, run_id: str) -> str:
+        experiment = self.client.get_run(run_id).info.experiment_id
+        return f"{ui_address(self.workspace)}/#/experiments/{experiment}/runs/{run_id}"
 
     def _search(self, task: str, condition: str) -> list[RunRecord]:
         return list(self.client.search_runs([self._experiment(task)], condition))
@@ -111,9 +112,12 @@ class Tracker:
         name = EXPERIMENTS[task]
         if self.client.get_experiment_by_name(name) is None:
             # Left to itself, a database without a server puts artifacts in the working directory.
-            served = self.uri.startswith(("http", "databricks"))
+            store = self.workspace.store_location
+            own = (
+                f"{store.rstrip('/')}/mlflow/{name}" if is_remote(store) else str(self.workspace.folder("mlflow", name))
+            )
             with suppress(MlflowException):  # another process may get there first
-                self.client.create_experiment(name, None if served else str(self.workspace.folder("mlflow", name)))
+                self.client.create_experiment(name, None if is_served(self.uri) else own)
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             raise MlflowException(f"The experiment '{name}' could not be created.")

@@ -1,6 +1,6 @@
 """From a dataset to its Diff-COD variants, whichever generator draws the objects."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Protocol
 
@@ -66,31 +66,36 @@ def generate(
     source: Dataset,
     generator: Generator,
     seed: int = 0,
-    for_test: bool = False,
+    purpose: Side = "train",
     journal: Journal[Outcome] | None = None,
+    run: Callable[[Sequence[Job]], Iterable[Result]] | None = None,
 ) -> Built:
+    """For validation, only that side of the source is used. `run` can take the generator's work elsewhere."""
     if source.kind != "masks":
         raise CamoflowError("CamDiff needs images with masks, to keep clear of the object. This dataset has none.")
     if any(sample.edits for sample in source.samples):
         raise CamoflowError("This dataset is already generated. Start from its originals, with objects_per_image set.")
     jobs = {
         digest(repr(job)): job
-        for sample, side in zip(source.samples, sides_of(source, for_test), strict=True)
+        for sample, side in zip(source.samples, sides_of(source, purpose == "test"), strict=True)
+        if purpose != "validation" or side == purpose
         for variant in range(1, generator.settings.variants + 1)
         for job in [Job(sample, variant, side, seed_from(seed, sample.image, sample.mask, variant))]
     }
 
     def work(todo: Sequence[Job]) -> Iterator[Outcome]:
-        return (_outcome(job, result) for job, result in zip(todo, generator.run(todo), strict=True))
+        return (_outcome(job, result) for job, result in zip(todo, (run or generator.run)(todo), strict=True))
 
     outcomes, reused = run_in_shards(jobs, work, journal, "Adding objects", generator.shard_size)
     samples = _one_unedited_copy([outcome.sample for outcome in outcomes if outcome.sample])
     if len({sample.name for sample in samples}) < len(samples):
         raise CamoflowError("A variant would take the name of another sample, which ends in __v2 or the like.")
+    if purpose == "validation":
+        samples = tuple(replace(sample, split="validation") for sample in samples)
     rejected = tuple(candidate for outcome in outcomes for candidate in outcome.rejected)
     findings = tuple(Finding(s.name, "marked", "unedited", s.note) for s in samples if s.note)
     counts = {"sources": len(source.samples), "edited": len(samples) - len(findings), "unedited": len(findings)}
-    not_made_again = {outcome.sample for outcome in reused}.intersection(samples)
+    not_made_again = {o.sample.name for o in reused if o.sample} & {sample.name for sample in samples}
     return Built(Dataset("masks", samples, rejected), findings, len(not_made_again), counts)
 
 

@@ -13,6 +13,7 @@ from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.compositing import (
     BLEND_MARGIN,
     MIN_VISIBLE_CHANGE,
+    at_most,
     composite,
     cut_out,
     feather,
@@ -112,7 +113,7 @@ class PasteGenerator:
         sprite = cut_out(load_image(donor, self.blobs), load_mask(donor, self.blobs))
         if sprite is None:
             return np.zeros((1, 1, 4), np.uint8)
-        return fit_within(sprite, MAX_SPRITE_SIDE, MAX_SPRITE_SIDE) if max(sprite.shape) > MAX_SPRITE_SIDE else sprite
+        return at_most(sprite, MAX_SPRITE_SIDE)
 
 
 def cutout_pools(objects: Dataset, blobs: Blobs) -> dict[Side, list[Sample]]:

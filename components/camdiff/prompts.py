@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from camoflow.components.hashing import pick
+
 COD10K_CLASSES = (
     "Ant", "Bat", "BatFish", "Bee", "Beetle", "Bird", "Bittern", "Bug", "Butterfly", "Cat", "Caterpillar",
     "Centipede", "Chameleon", "Cheetah", "Cicada", "ClownFish", "Crab", "Crocodile", "CrocodileFish", "Deer", "Dog",
@@ -40,8 +42,7 @@ def choose_subject(category: str | None, prompts: Sequence[str], rng: np.random.
     """The class in the file's name, else one of the user's prompts, else one of COD10K's classes."""
     if category and category.lower() != "other":
         return plain_name(category)
-    subjects = subjects_for(prompts)
-    return subjects[rng.integers(len(subjects))]
+    return pick(subjects_for(prompts), rng)
 
 
 def prompt_for(subject: str) -> str:

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from camoflow.components.cod.objects import find_objects
-from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
-from camoflow.components.datasets.masks import as_grey
+from camoflow.components.cod.objects import separate
+from camoflow.components.datasets.images import Pixels, resize
 
-_RING = np.ones((9, 9), np.uint8)  # four patches around the object
-_COLOUR_CHANNELS = 3
+_RING = 4  # patches
+_OPPONENT_COLOURS = ((0.3, 0.59, 0.11), (0.5, -0.5, 0.0), (0.25, 0.25, -0.5))
 # The few contrast figures would drown among thousands of appearance features under one penalty.
 _CONTRAST_EMPHASIS = 10
 _PENALTY = 0.25
+# A linear classifier is overconfident, and a chance near 0 would erase its mistakes from an 8-bit map for good.
+_DOUBT = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,32 +26,36 @@ class ObjectExample:
     weight: float
 
 
-def describe(area: Mask, features_chw: Tensor, image: Pixels, layers: int) -> Tensor:
-    """Mean features inside the object and in a ring around it, then their contrast by layer and by colour."""
-    rows, columns = features_chw.shape[1:]
-    inside = cv2.resize(area.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
-    covered = (inside > 0.1 * inside.max()).view(np.uint8)
-    ring = cv2.dilate(covered, _RING) - covered
-    shares = torch.from_numpy(np.stack([inside.ravel(), ring.ravel()]) + 1e-9).float()
-    shares /= shares.sum(1, keepdim=True)
-    means = (shares.to(features_chw.device) @ features_chw.flatten(1).T.float()).cpu()
-    similarity = F.cosine_similarity(*means.view(2, layers, -1), dim=1)
-    lab = cv2.cvtColor(resize(image, columns, rows), cv2.COLOR_RGB2LAB)
-    colours = shares @ torch.from_numpy(lab).flatten(0, 1).float()
-    return torch.cat([means.flatten(), similarity, (colours[0] - colours[1]).abs().log1p()])
+def describe(areas_khw: Tensor, features_chw: Tensor, pixels_chw: Tensor, layers: int) -> Tensor:
+    """For each area: mean features inside it and in a ring around it, then their contrast by layer and by colour."""
+    grid = features_chw.shape[-1]
+    inside = F.avg_pool2d(areas_khw[:, None], areas_khw.shape[-1] // grid)
+    covered = (inside > 0.1 * inside.amax((2, 3), keepdim=True)).float()
+    ring = F.max_pool2d(covered, 2 * _RING + 1, 1, _RING) - covered
+    shares = torch.cat([inside, ring], 1).flatten(2) + 1e-9
+    shares = shares / shares.sum(2, keepdim=True)
+    means = shares @ features_chw.flatten(1).T.float()
+    unit = F.normalize(means.unflatten(2, (layers, -1)), dim=3)
+    colours = shares @ F.avg_pool2d(pixels_chw[None].float(), pixels_chw.shape[-1] // grid)[0].flatten(1).T
+    opposed = (colours[:, 0] - colours[:, 1]) @ torch.tensor(_OPPONENT_COLOURS, device=colours.device).T
+    return torch.cat([means.flatten(1), (unit[:, 0] * unit[:, 1]).sum(2), opposed.abs().log1p()], 1)
 
 
-def labelled_objects(logits: Floats, mask: Mask, added: Mask, hidden: bool) -> Iterator[tuple[Mask, bool, float]]:
+def labelled_objects(
+    logits_hw: Tensor, mask: Pixels, added: Pixels, hidden: bool
+) -> Iterator[tuple[Tensor, bool, float]]:
     """Areas to learn from, with label and weight: what the masks show, and what the decoder makes of it."""
-    labelled, pasted = (resize(as_grey(area), *logits.shape[::-1]) > 127 for area in (mask, added))
+    labelled, pasted = (torch.from_numpy(resize(area, *logits_hw.shape) > 127).to(logits_hw) for area in (mask, added))
     if pasted.any():
         # Obvious objects in camouflage scenes keep the classifier from judging the scene instead of the object.
         yield pasted, False, 0.25
     if labelled.any():
         yield labelled, hidden, 0.5
-    found = [area for area in find_objects(logits).areas if not hidden or labelled[area].mean() > 0.5]
+    found = [
+        area for area in separate(logits_hw) if area.any() and (not hidden or (labelled * area).sum() > area.sum() / 2)
+    ]
     for area in found:
-        yield area, hidden, 0.5 * area.sum() / sum(other.sum() for other in found)
+        yield area, hidden, float(0.5 * area.sum() / torch.stack(found).sum())
 
 
 class CamouflageScorer(nn.Module):
@@ -61,18 +64,17 @@ class CamouflageScorer(nn.Module):
 
     def __init__(self, layer_width: int, layers: int) -> None:
         super().__init__()
-        self.contrasts = layers + _COLOUR_CHANNELS
+        self.contrasts = layers + len(_OPPONENT_COLOURS)
         self.register_buffer("weight", torch.zeros(2 * layer_width * layers + self.contrasts))
         self.register_buffer("bias", torch.zeros(()))
 
     @property
     def fitted(self) -> bool:
+        """It is not, in a model that was given no salient photos."""
         return bool(self.weight.any())
 
-    def forward(self, descriptions: Sequence[Tensor]) -> list[float]:
-        return [
-            float((description.to(self.weight) @ self.weight + self.bias).sigmoid()) for description in descriptions
-        ]
+    def forward(self, descriptions: Tensor) -> Tensor:
+        return _DOUBT + (1 - _DOUBT) * (descriptions @ self.weight + self.bias).sigmoid()
 
     def fit(self, train: Sequence[ObjectExample], validation: Sequence[ObjectExample]) -> dict[str, float]:
         """The direction comes from training data, and where to cut along it from validation data."""

@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from camoflow.components.cod.blocks import conv_bn_relu
+from camoflow.components.blocks import conv_bn_relu
 from camoflow.components.cod.camouflage_score import CamouflageScorer, ObjectExample, describe, labelled_objects
+from camoflow.components.cod.disguise import disguise
 from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight, structure_loss
-from camoflow.components.cod.objects import find_objects
-from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings
-from camoflow.components.datasets.blobs import load_added, load_image, load_mask
-from camoflow.components.datasets.images import Floats, Pixels
+from camoflow.components.cod.objects import as_prediction, probabilities, separate, spread
+from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings, flip_half
+from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
+from camoflow.components.datasets.images import Pixels
+from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import mixed_precision
 from camoflow.components.dino import (
@@ -52,6 +54,14 @@ class DinoCodSettings(SegmenterSettings):
         require(self.input_side % PATCH == 0, "input_side", self.input_side, f"a multiple of {PATCH}, such as 448")
 
 
+class Look(NamedTuple):
+    """One squashed image, and what the network made of it."""
+
+    pixels: Tensor
+    features: Tensor
+    logits: Tensor
+
+
 class Decoder(nn.Module):
     """Patch features to a coarse map, which a few convolutions on the pixels then sharpen."""
 
@@ -76,12 +86,12 @@ class Decoder(nn.Module):
 
 class DinoCod(Segmenter[DinoCodSettings]):
     Settings = DinoCodSettings
-    needs_backbone = True
+    frozen_networks = ("backbone",)
 
     def __init__(self, settings: DinoCodSettings) -> None:
         super().__init__(settings)
         width = dino_width(settings.backbone)
-        self.decoder = Decoder(width * len(DEPTHS)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.decoder = Decoder(width * len(DEPTHS)).to(memory_format=torch.channels_last)
         self.scorer = CamouflageScorer(width, len(DEPTHS))
         self.tuned: Any = None
         self.dino = FrozenDino(settings.backbone, DEPTHS)
@@ -100,15 +110,19 @@ class DinoCod(Segmenter[DinoCodSettings]):
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
         if self.tuned is None and self.feature_cache:
-            images = in_threads(lambda sample: self.squash(load_image(sample, data.blobs)), data.seen)
-            for batch in batches(track(images, "Encoding", len(data.seen)), 8):
+            samples = [*data.train, *data.negatives]
+            images = in_threads(lambda sample: self.squash(self.training_view(sample, data.blobs)[0]), samples)
+            for batch in batches(track(images, "Encoding", len(samples)), 8):
                 self.features(batch)
         # Salient photos teach the scorer alone: as empty masks they would cost the decoder its real objects.
         return super().examples(replace(data, negatives=()))
 
+    def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
+        image, mask = disguise(sample, *super().training_view(sample, blobs))
+        return image, mask
+
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-        flip = self.tuned is not None and rng.random() < 0.5
-        return (image[:, ::-1], mask[:, ::-1]) if flip else (image, mask)
+        return (image, mask) if self.tuned is None else flip_half(image, mask, rng)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         pixels, mask = self.tensors(batch)
@@ -124,26 +138,28 @@ class DinoCod(Segmenter[DinoCodSettings]):
         return torch.optim.AdamW(groups, rate)
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
-        found = []
-        for image, (small, features, logits) in zip(images, self._look_at(images), strict=True):
-            objects = find_objects(logits)
-            scores = (
-                self.scorer([describe(area, features, small, len(DEPTHS)) for area in objects.areas])
-                if self.scorer.fitted
-                else None
-            )
-            found.append(objects.as_prediction(image, scores))
-        return found
+        looks = zip(images, self._look_at(images), strict=True)
+        return [
+            as_prediction(image, look.logits, self.scored_objects(look) if self.scorer.fitted else None)
+            for image, look in looks
+        ]
+
+    def scored_objects(self, look: Look) -> tuple[Tensor, Tensor]:
+        areas = separate(look.logits)
+        return areas, self.scorer(describe(areas, look.features, look.pixels, len(DEPTHS)))
+
+    def as_plain_network(self) -> nn.Module:
+        return _WithBackbone(self)
 
     @torch.no_grad()
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         if not data.negatives:
             return {}
-        sides = ((data.train, data.negatives), (data.validation, data.validation_negatives))
-        train, validation = (
-            [*self._objects_of(hidden, data, True), *self._objects_of(salient, data, False)]
-            for hidden, salient in sides
-        )
+        train = [*self._objects_of(data.train, data, True), *self._objects_of(data.negatives, data, False)]
+        validation = [
+            *self._objects_of(data.validation, data, True),
+            *self._objects_of(data.validation_negatives, data, False),
+        ]
         return self.scorer.fit(train, validation)
 
     def for_saving(self, scratch: Path) -> Self:
@@ -155,16 +171,35 @@ class DinoCod(Segmenter[DinoCodSettings]):
         frozen.load_state_dict({name: x for name, x in self.state_dict().items() if not name.startswith("tuned.")})
         return frozen
 
-    def _look_at(self, images: Sequence[Pixels]) -> Iterator[tuple[Pixels, Tensor, Floats]]:
+    def _look_at(self, images: Sequence[Pixels]) -> list[Look]:
         squashed = [self.squash(image) for image in images]
+        pixels = as_batch(squashed, self.device)
         with mixed_precision(self.device):
             features = self.features(squashed)
-            logits = self.decoder(features, as_batch(squashed, self.device))[0]
-        return zip(squashed, features, logits[:, 0].cpu().numpy(), strict=True)
+            logits = self.decoder(features, pixels)[0]
+        return [Look(*parts) for parts in zip(pixels, features, logits[:, 0], strict=True)]
 
     def _objects_of(self, samples: Sequence[Sample], data: TrainingData, hidden: bool) -> Iterator[ObjectExample]:
         for sample in track(samples, "Scoring objects"):
-            ((small, features, logits),) = self._look_at([load_image(sample, data.blobs)])
-            mask, added = load_mask(sample, data.blobs), load_added(sample, data.blobs)
-            for area, is_hidden, weight in labelled_objects(logits, mask, added, hidden):
-                yield ObjectExample(describe(area, features, small, len(DEPTHS)), is_hidden, weight)
+            masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
+            image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
+            (look,) = self._look_at([image])
+            for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden):
+                description = describe(area[None], look.features, look.pixels, len(DEPTHS))[0]
+                yield ObjectExample(description.cpu(), is_hidden, weight)
+
+
+class _WithBackbone(nn.Module):
+    """One image at a time, in float32."""
+
+    def __init__(self, model: DinoCod) -> None:
+        super().__init__()
+        self.backbone = load_dino(model.dino.folder)
+        self.model = model
+        self.scores_objects = model.scorer.fitted
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        features = patch_grid(tap_tokens(self.backbone, normalise(pixels), DEPTHS), *pixels.shape[2:])
+        look = Look(pixels[0], features[0], self.model.decoder(features, pixels)[0][0, 0])
+        weights = spread(*self.model.scored_objects(look)) if self.scores_objects else None
+        return probabilities(look.logits, weights, pixels.shape[2:])

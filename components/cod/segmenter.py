@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from camoflow.components.cod.objects import find_objects
+from camoflow.components.cod.objects import as_prediction
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.images import Pixels, resize
 from camoflow.components.datasets.masks import as_grey
@@ -17,6 +17,7 @@ from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import mixed_precision
 from camoflow.components.dino import as_batch
 from camoflow.components.errors import require_between
+from camoflow.components.hashing import pick
 from camoflow.components.metrics.masks import s_measure
 from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction, predict_samples
 from camoflow.components.training.data import TrainingData, by_photo
@@ -39,17 +40,29 @@ class Segmenter(Model[SettingsType]):
 
     task = "masks"
 
+    @property
+    def input_side(self) -> int:
+        return self.settings.input_side
+
+    def as_plain_network(self) -> nn.Module:
+        """All of `predict` between the squashed image and the map of probabilities, in tensors alone, for export."""
+        return nn.Sequential(self, nn.Sigmoid())
+
     def examples(self, data: TrainingData) -> Sequence[Example]:
         # A photo counts once an epoch however many variants it has, so more variants never mean more steps.
         nothing_hidden = [replace(sample, mask=None) for sample in data.negatives]
         return [partial(self._example, variants, data.blobs) for variants in by_photo([*data.train, *nothing_hidden])]
+
+    def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
+        """A sample's image and mask, the same in every epoch."""
+        return load_image(sample, blobs), as_grey(load_mask(sample, blobs))
 
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """At the image's own size; the mask is 0 or 255."""
         return image, mask
 
     def squash(self, pixels: Pixels) -> Pixels:
-        return resize(pixels, self.settings.input_side, self.settings.input_side)
+        return resize(pixels, self.input_side, self.input_side)
 
     def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """A batch's images as `forward` takes them, and its masks in 0-1."""
@@ -58,8 +71,7 @@ class Segmenter(Model[SettingsType]):
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
         with mixed_precision(self.device):
             logits = self(as_batch([self.squash(image) for image in images], self.device))
-        maps = logits[:, 0].float().cpu().numpy()
-        return [find_objects(logit).as_prediction(image) for logit, image in zip(maps, images, strict=True)]
+        return [as_prediction(image, found) for image, found in zip(images, logits[:, 0].float(), strict=True)]
 
     def validate(self, data: TrainingData) -> dict[str, float]:
         predicted = zip(predict_samples(self, data.validation, data.blobs), data.validation, strict=True)
@@ -67,6 +79,10 @@ class Segmenter(Model[SettingsType]):
         return {"s_measure": float(np.mean(scores))}
 
     def _example(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> dict[str, Any]:
-        sample = variants[rng.integers(len(variants))]
-        image, mask = self.augment(load_image(sample, blobs), as_grey(load_mask(sample, blobs)), rng)
+        sample = pick(variants, rng)
+        image, mask = self.augment(*self.training_view(sample, blobs), rng)
         return {"image": self.squash(image), "mask": self.squash(mask)}
+
+
+def flip_half(image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    return (image[:, ::-1], mask[:, ::-1]) if rng.random() < 0.5 else (image, mask)

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
+from camoflow.components.datasets.formats.coco import CocoImage, as_coco
+from camoflow.components.datasets.formats.yolo import as_yolo, yolo_description
 from camoflow.components.datasets.images import encode_png, open_image, orientation_of
 from camoflow.components.datasets.masks import as_grey
-from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.datasets.sample import Dataset, Finding, Sample
 from camoflow.components.files import refuse_clashes, write_whole
 from camoflow.components.progress import in_threads, track
 
 
-def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> None:
+def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/` and `masks/` under the original stems, and `added/` for what generation put in."""
     refuse_clashes(out, ("images", "masks", "added"), (sample.name for sample in dataset.samples))
 
@@ -22,6 +24,34 @@ def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> None:
             write_whole(out / "added" / f"{sample.name}.png", encode_png(as_grey(load_added(sample, blobs))))
 
     list(track(in_threads(write, dataset.samples), "Exporting", len(dataset.samples)))
+    return []
+
+
+def export_coco(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
+    """`images/` and `annotations.json`, with polygons and run lengths as they came."""
+    refuse_clashes(out, ("images", "annotations.json"), (sample.name for sample in dataset.samples))
+    files = _write_images(dataset, blobs, out)
+    images = [CocoImage(file, s.width, s.height, s.boxes) for file, s in zip(files, dataset.samples, strict=True)]
+    write_whole(out / "annotations.json", as_coco(images))
+    return []
+
+
+def export_yolo(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
+    """`images/`, `labels/` and `data.yaml`."""
+    refuse_clashes(out, ("images", "labels", "data.yaml"), (sample.name for sample in dataset.samples))
+    _write_images(dataset, blobs, out)
+    labels = dataset.labels
+    for sample in dataset.samples:
+        write_whole(out / "labels" / f"{sample.name}.txt", as_yolo(sample, labels).encode())
+    write_whole(out / "data.yaml", yolo_description(dataset).encode())
+    shaped = [s.name for s in dataset.samples if any(box.polygons or box.rle or box.crowd for box in s.boxes)]
+    detail = "YOLO boxes hold no outlines or crowd flags; export as coco to keep them"
+    return [Finding(name, "marked", "shape_lost", detail) for name in shaped]
+
+
+def _write_images(dataset: Dataset, blobs: Blobs, out: Path) -> list[str]:
+    written = in_threads(lambda sample: write_image(sample, blobs, out / "images"), dataset.samples)
+    return list(track(written, "Exporting", len(dataset.samples)))
 
 
 def write_image(sample: Sample, blobs: Blobs, folder: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from camoflow.components.errors import CamoflowError
 
@@ -84,7 +84,7 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadableImage("it is not an image" if data else "the file is empty") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         raise UnreadableImage(f"it cannot be decoded: {error}") from error

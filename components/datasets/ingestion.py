@@ -4,11 +4,20 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs
-from camoflow.components.datasets.duplicates import is_copy, same_view_pairs, thumbprint
+from camoflow.components.datasets.box_layout import BOX_FORMATS, recognise_boxes
+from camoflow.components.datasets.boxes import fit_boxes
+from camoflow.components.datasets.duplicates import copies, thumbprint
 from camoflow.components.datasets.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
-from camoflow.components.datasets.layout import DIFF_COD_SUFFIX, Entry, Layout, recognise_images, recognise_masks
+from camoflow.components.datasets.layout import (
+    DIFF_COD_SUFFIX,
+    LABEL_SUFFIXES,
+    Entry,
+    Layout,
+    recognise_images,
+    recognise_masks,
+)
 from camoflow.components.datasets.listing import as_text, list_files
-from camoflow.components.datasets.masks import MaskMisfit, encode_mask, fit_mask, read_mask
+from camoflow.components.datasets.masks import LabelMisfit, encode_mask, fit_mask, read_mask
 from camoflow.components.datasets.names import cod10k_category, is_non_camouflaged, split_named, stem_of
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
 from camoflow.components.datasets.shards import Built, Journal, Outcome, run_in_shards
@@ -17,7 +26,7 @@ from camoflow.components.hashing import digest
 from camoflow.components.progress import in_threads
 
 ALGORITHM_VERSION = 1
-FORMATS = ("auto", "masks", "images")
+FORMATS = ("auto", "images", "masks", *BOX_FORMATS)
 DIFF_COD_SIDE = 512
 
 
@@ -50,6 +59,11 @@ def read_folder(
     kept = {entry.image_file: o.sample for entry, o in zip(jobs.values(), outcomes, strict=True) if o.sample}
     findings += [finding for outcome in outcomes for finding in outcome.findings]
     findings += _duplicates_across_splits(kept, blobs)
+    if layout.kind == "boxes":
+        counts |= {
+            "boxes": sum(len(s.boxes) for s in kept.values()),
+            "backgrounds": sum(not s.boxes for s in kept.values()),
+        }
     set_aside = sum(finding.kind == "set_aside" for finding in findings)
     return Built(
         Dataset(layout.kind, tuple(kept.values())),
@@ -62,10 +76,13 @@ def read_folder(
 def _recognise(root: Path, files: list[str], format: str) -> Layout:
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    layout = recognise_masks(files) if format != "images" else None
+    if format == "images":
+        # Whether labels lie beside the images makes no difference, not even to the findings.
+        return recognise_images(file for file in files if not file.lower().endswith(LABEL_SUFFIXES))
+    layout = recognise_masks(files) if format in ("auto", "masks") else None
     if layout is None and format == "masks":
         raise CamoflowError(f"'{root}' holds no masks. Expected folders such as Imgs/ and GT/, or images/ and masks/.")
-    return layout or recognise_images(files)
+    return layout or recognise_boxes(root, files, format) or recognise_images(files)
 
 
 def _one_split(layout: Layout, split: str, root: Path) -> Layout:
@@ -116,6 +133,8 @@ def _inspect(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
         suffixes = FORMAT_SUFFIXES[image.format]
         if not file.lower().endswith(suffixes):
             findings.append(Finding(file, "repaired", "wrong_suffix", f"it is a {image.format} file; read as such"))
+        boxes, repairs = fit_boxes(entry.boxes, entry.frame, image)
+        findings += [Finding(file, "repaired", *repair) for repair in repairs]
         if entry.mask_file:
             file = entry.mask_file
             mask, repairs = read_mask(read_source(root / file))
@@ -124,8 +143,8 @@ def _inspect(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
             mask_png = encode_mask(mask)
     except UnreadableImage as error:
         return Outcome(None, (Finding(file, "set_aside", "undecodable", str(error)),))
-    except MaskMisfit as error:
-        return Outcome(None, (Finding(file, "set_aside", "mask_misfit", str(error)),))
+    except LabelMisfit as error:
+        return Outcome(None, (Finding(file, "set_aside", "label_misfit", str(error)),))
     original = entry.name.removesuffix(DIFF_COD_SUFFIX) if _is_diff_cod(entry, image) else None
     sample = Sample(
         name=entry.name,
@@ -135,6 +154,7 @@ def _inspect(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
         height=image.height,
         thumbprint=thumbprint(image.grey),
         mask=blobs.add(mask_png) if mask_png else None,
+        boxes=boxes,
         category=cod10k_category(stem_of(entry.image_file)),
         split=entry.split,
         original=original,
@@ -147,14 +167,11 @@ def _is_diff_cod(entry: Entry, image: Preview) -> bool:
 
 
 def _duplicates_across_splits(kept: dict[str, Sample], blobs: Blobs) -> list[Finding]:
-    training = [sample for sample in kept.values() if sample.split == "train"]
-    files = [file for file, sample in kept.items() if sample.split != "train"]
-    validation = [sample for sample in kept.values() if sample.split == "validation"]
-    seen = training + validation
     findings = {}
-    for position, other in same_view_pairs([kept[file] for file in files], seen):
-        sample, twin = kept[files[position]], seen[other]
-        if sample.split != twin.split and is_copy(sample, twin, blobs):
-            detail = f"the same photo as {twin.name}, in the {twin.split} split"
-            findings[position] = Finding(files[position], "marked", "duplicate_across_splits", detail)
+    for split, others in (("validation", ("test", None)), ("train", ("validation", "test", None))):
+        seen = [sample for sample in kept.values() if sample.split == split]
+        files = [file for file, sample in kept.items() if sample.split in others and seen]
+        for position, twin in copies([kept[file] for file in files], seen, blobs).items():
+            detail = f"the same photo as {twin.name}, in the {split} split"
+            findings[files[position]] = Finding(files[position], "marked", "duplicate_across_splits", detail)
     return list(findings.values())

@@ -8,14 +8,16 @@ from functools import cache
 
 from camoflow.components.datasets.listing import as_text, is_image_file
 from camoflow.components.datasets.names import split_named, split_of, stem_of, without_suffix
-from camoflow.components.datasets.sample import DatasetKind, Finding, Split
+from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
 
 DIFF_COD_SUFFIX = "-0"
+NORMALISED = (1, 1)
+LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
 
 _IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
 # Where a dataset has several of these, the earlier one holds the object masks.
 _MASK_WORDS = ("gtobject", "gt", "gts", "groundtruth", "mask", "masks", "segmentationobject", "segmentationclass",
-               "annotations", "labels", "label")  # fmt: skip
+               "annotations", "labeltxt", "labels", "label")  # fmt: skip
 _OTHER_MAP_WORDS = {"added", "gtedge", "gtinstance", "edge", "edges", "instance", "depth", "scribble"}
 _MASK_NAME_SUFFIX = re.compile(r"[-_. ](mask|gt|seg|segmentation|label)$", re.IGNORECASE)
 
@@ -28,6 +30,8 @@ class Entry:
     image_file: str
     split: Split | None
     mask_file: str | None = None
+    boxes: tuple[Box, ...] = ()
+    frame: tuple[int, int] | None = None  # the image size that the boxes assume; NORMALISED for shares of it
 
 
 @dataclass
@@ -128,7 +132,7 @@ def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
     for file in files:
         if is_image_file(file):
             folder, _, leaf = file.rpartition("/")
-            prefix, role = _folder_role(folder)
+            prefix, role = folder_role(folder)
             places.append(_Place(file, as_text(prefix + without_suffix(leaf)), role))
         else:
             findings.append(Finding(file, "set_aside", "not_an_image", "its suffix is not that of an image"))
@@ -136,7 +140,7 @@ def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
 
 
 @cache
-def _folder_role(folder: str) -> tuple[str, str]:
+def folder_role(folder: str) -> tuple[str, str]:
     """The folder's path without the part that names its role, and that role."""
     parts = folder.split("/") if folder else []
     for position in reversed(range(len(parts))):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from camoflow.components.datasets.blobs import Blobs
-from camoflow.components.datasets.duplicates import is_copy, same_view_pairs
+from camoflow.components.datasets.duplicates import copies
 from camoflow.components.datasets.sample import Sample
 
 
@@ -18,7 +18,6 @@ def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> 
         elif any(edit.cutout in cutouts for edit in sample.edits if edit.kind == "object"):
             leaks[sample.name] = "training used its pasted object; generate test sets with --for test"
     photos = list({sample.image: sample for sample in reversed(seen)}.values())
-    for position, other in same_view_pairs(test, photos):
-        if is_copy(test[position], photos[other], blobs):
-            leaks[test[position].name] = f"the same photo as training sample {photos[other].name}"
+    for position, twin in copies(test, photos, blobs).items():
+        leaks[test[position].name] = f"the same photo as training sample {twin.name}"
     return leaks

@@ -12,7 +12,7 @@ ASPECT_TOLERANCE = 0.05
 Repair = tuple[str, str]  # fault, detail
 
 
-class MaskMisfit(CamoflowError):
+class LabelMisfit(CamoflowError):
     pass
 
 
@@ -55,8 +55,8 @@ def fit_mask(mask: Mask, image: Preview, any_aspect: bool = False) -> tuple[Mask
             repairs.append(("orientation", f"turned to follow its image's EXIF orientation {image.orientation}"))
     if mask.shape != (image.height, image.width):
         sizes = f"the mask is {mask.shape[1]}×{mask.shape[0]} and the image {image.width}×{image.height}"
-        if not (any_aspect or _aspects_agree(mask, image)):
-            raise MaskMisfit(f"{sizes}; their aspects differ by more than {ASPECT_TOLERANCE:.0%}")
+        if not (any_aspect or aspects_agree(mask.shape, image)):
+            raise LabelMisfit(f"{sizes}; their aspects differ by more than {ASPECT_TOLERANCE:.0%}")
         mask = resize(as_grey(mask), image.width, image.height) > 127
         repairs.append(("size_mismatch", f"{sizes}; the mask was resized"))
     return mask, repairs
@@ -86,15 +86,15 @@ def _object_values(image: Image.Image, lossy: bool) -> tuple[Pixels, bool]:
     return brightest, not lossy and bool((red != green).any() or (green != blue).any())
 
 
-def _aspects_agree(mask: Mask, image: Preview) -> bool:
-    return bool(abs(mask.shape[1] / mask.shape[0] / (image.width / image.height) - 1) <= ASPECT_TOLERANCE)
+def aspects_agree(size_hw: tuple[int, ...], image: Preview) -> bool:
+    return bool(abs(size_hw[1] / size_hw[0] / (image.width / image.height) - 1) <= ASPECT_TOLERANCE)
 
 
 def _drawn_before_turning(mask: Mask, turned: Mask, image: Preview) -> bool:
     """Some labelling tools obey EXIF and some do not. The shape tells, or else which outline follows the edges."""
-    if _aspects_agree(mask, image) != _aspects_agree(turned, image):
-        return _aspects_agree(turned, image)
-    if not _aspects_agree(mask, image):
+    if aspects_agree(mask.shape, image) != aspects_agree(turned.shape, image):
+        return aspects_agree(turned.shape, image)
+    if not aspects_agree(mask.shape, image):
         return False
     side = 96
     grey = cv2.GaussianBlur(resize(image.grey, side, side).astype(np.float32), (0, 0), 0.7)
@@ -105,7 +105,7 @@ def _drawn_before_turning(mask: Mask, turned: Mask, image: Preview) -> bool:
     outlines = [cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3))) for small in (as_is, as_turned)]
     support, turned_support = (float((edges * outline).sum() / max(outline.sum(), 1)) for outline in outlines)
     if max(support, turned_support) <= 1.25 * min(support, turned_support):
-        raise MaskMisfit(
+        raise LabelMisfit(
             f"its image has EXIF orientation {image.orientation}, and the mask fits both before and after turning; "
             "save both upright, without the tag"
         )

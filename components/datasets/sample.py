@@ -8,7 +8,7 @@ from camoflow.components.hashing import digest
 
 Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
 Split = Literal["train", "validation", "test"]
-DatasetKind = Literal["images", "masks"]
+DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]
 
 
@@ -20,6 +20,14 @@ class Box:
     label: str
     score: float | None = None
     kept: bool = True
+    polygons: tuple[tuple[float, ...], ...] = ()  # x, y, x, y, …; an oriented box is one with four corners
+    rle: str | None = None  # COCO's compressed run lengths, at the image's size
+    crowd: bool = False
+
+    @property
+    def side(self) -> float:
+        """The longer one."""
+        return max(self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +46,15 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
+class Synthesis:
+    """How a pseudo image was made. With its dataset's request and settings, this makes it again."""
+
+    scene: str  # hash of the photo
+    region: Rectangle  # the part of the scene that it shows
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
     name: str  # relative path, without the layout's folders and without a suffix
     image: str  # hash of the photo's file, before any edit
@@ -46,10 +63,12 @@ class Sample:
     height: int
     thumbprint: str  # finds resized and recompressed copies
     mask: str | None = None
+    boxes: tuple[Box, ...] = ()
     category: str | None = None
     split: Split | None = None
     original: str | None = None  # name of the sample that this one was generated from
     edits: tuple[Edit, ...] = ()
+    synthesis: Synthesis | None = None
     note: str | None = None  # why it stayed unedited, or why it was rejected
 
     @property
@@ -57,9 +76,14 @@ class Sample:
         return self.name.rpartition("/")[2]
 
     @property
+    def blobs(self) -> list[str]:
+        """The files that it is made of."""
+        return [self.image, *filter(None, [self.mask]), *(edit.patch for edit in self.edits)]
+
+    @property
     def identity(self) -> str:
         """Stands for its pixels, whatever it is called."""
-        return digest(self.image, [(edit.patch, edit.region) for edit in self.edits])[:32]
+        return identity_of(self.image, self.edits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +99,21 @@ class Dataset:
     kind: DatasetKind
     samples: tuple[Sample, ...]
     rejected: tuple[Sample, ...] = ()  # generated candidates, kept only for browsing
+    # Pseudo data keeps the request that it answers, because detectors learn from that too.
+    examples: tuple[Sample, ...] = ()
+    look_alikes: tuple[Sample, ...] = ()
+    scenes: tuple[Sample, ...] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({box.label for sample in self.samples for box in sample.boxes})
+
+    def with_label(self, label: str, renamed: str | None = None) -> Self:
+        """Other classes' boxes become background."""
+        return self.only(
+            replace(sample, boxes=tuple(replace(b, label=renamed or label) for b in sample.boxes if b.label == label))
+            for sample in self.samples
+        )
 
     def for_training(self) -> Self:
         """Everything but test data. Once some samples are declared training data, the undeclared ones are not."""
@@ -88,3 +127,7 @@ class Dataset:
 
     def only(self, samples: Iterable[Sample]) -> Self:
         return replace(self, samples=tuple(samples))
+
+
+def identity_of(image: str, edits: Iterable[Edit] = ()) -> str:
+    return digest(image, [(edit.patch, edit.region) for edit in edits])[:32]

@@ -29,8 +29,7 @@ class MaskScore:
 
 def score_mask(prediction: Pixels, truth: Mask) -> MaskScore:
     """`prediction` is 8-bit, and is resized to the mask if need be."""
-    if prediction.shape != truth.shape:
-        prediction = cv2.resize(prediction, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
+    prediction = at_mask_size(prediction, truth)
     quadrants, histograms, values = _measure(prediction, truth)
     background, foreground = counts = histograms.sum(axis=0)
     size = truth.size
@@ -52,6 +51,12 @@ def score_mask(prediction: Pixels, truth: Mask) -> MaskScore:
         **_curve_metrics(f_scores[:-1], e_scores[:-1]),
     }
     return MaskScore({name: float(metrics[name]) for name in METRICS}, f_scores[:-1], e_scores[:-1])
+
+
+def at_mask_size(prediction: Pixels, truth: Mask) -> Pixels:
+    if prediction.shape == truth.shape:
+        return prediction
+    return cv2.resize(prediction, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
 
 
 def s_measure(prediction: Pixels, truth: Mask) -> float:
@@ -119,7 +124,7 @@ def _e_measure(true_positives: Floats, false_positives: Floats, object_size: flo
     for count, predicted, actual in outcomes:
         a, b = predicted - positives / size, actual - object_size / size
         total += count * (1 + 2 * a * b / (a * a + b * b + EPSILON)) ** 2 / 4
-    return total / (size - 1 + EPSILON)
+    return np.asarray(total / (size - 1 + EPSILON))
 
 
 def _s_measure(prediction: Pixels, quadrants: list[tuple[slice, slice]], histograms: Floats, values: Floats) -> float:

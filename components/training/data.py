@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from camoflow.components.datasets.blobs import Blobs
-from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.datasets.sample import Dataset, Sample, Split
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
+
+NEGATIVE = "negative"
 
 
 @dataclass(frozen=True)
@@ -18,16 +20,27 @@ class TrainingData:
     # Photos of what the model must leave alone, such as salient objects.
     negatives: Sequence[Sample] = ()
     validation_negatives: Sequence[Sample] = ()
+    # The request behind pseudo data.
+    examples: Sequence[Sample] = ()
+    look_alikes: Sequence[Sample] = ()
+    scenes: Sequence[Sample] = ()
 
     @property
     def seen(self) -> list[Sample]:
-        return [*self.train, *self.validation, *self.negatives, *self.validation_negatives]
+        """Each marked with its side, and the negatives with a note."""
+        parts: list[tuple[Sequence[Sample], Split, str | None]] = [
+            ([*self.train, *self.examples, *self.look_alikes], "train", None),
+            (self.validation, "validation", None),
+            (self.negatives, "train", NEGATIVE),
+            (self.validation_negatives, "validation", NEGATIVE),
+        ]
+        return [*(replace(s, split=split, note=note) for samples, split, note in parts for s in samples), *self.scenes]
 
 
 def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, blobs: Blobs) -> TrainingData:
     # A generated set repeats the originals that it could not edit.
     usable = (replace(sample, note=None) for dataset in datasets for sample in dataset.for_training().samples)
-    samples = list({(s.image, s.mask, s.edits): s for s in usable}.values())
+    samples = list({(s.image, s.mask, s.boxes, s.edits): s for s in usable}.values())
     if not samples:
         raise CamoflowError("All of this data is test data, which never trains a model. Give a training set.")
     train, validation = _two_sides(samples)
@@ -37,7 +50,11 @@ def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, b
             "different scenes. Give at least two."
         )
     if negatives is None:
-        return TrainingData(blobs, train, validation)
+        examples, look_alikes, scenes = (
+            list(dict.fromkeys(sample for dataset in datasets for sample in getattr(dataset, part)))
+            for part in ("examples", "look_alikes", "scenes")
+        )
+        return TrainingData(blobs, train, validation, examples=examples, look_alikes=look_alikes, scenes=scenes)
     if not negatives.for_training().samples:
         raise CamoflowError("All of the salient photos are test data, which never trains a model.")
     return TrainingData(blobs, train, validation, *_two_sides(negatives.for_training().samples))

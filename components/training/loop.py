@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
 from camoflow.components.devices import mixed_precision
@@ -49,19 +50,46 @@ def fit(
     model: Model[Any],
     data: TrainingData,
     seed: int = 0,
-    resume_file: Path | None = None,
+    resume_folder: Path | None = None,
     on_epoch: Callable[[int, Figures], None] = lambda epoch, figures: None,
 ) -> TrainingRecord:
     """Train in place, and leave the model at its best epoch. `on_epoch` also hears of epochs done before a resume."""
+    whole = TrainingRecord()
+    for number, examples in enumerate(model.rounds(data)):
+        before = len(whole.epochs)
+        record = _fit_round(
+            model,
+            examples,
+            data,
+            seed_from(seed, number),
+            resume_folder and resume_folder / f"round-{number}.pt",
+            lambda epoch, figures, before=before: on_epoch(before + epoch, figures),  # type: ignore[misc]
+        )
+        whole = TrainingRecord(whole.epochs + record.epochs, before + record.best_epoch)
+    whole.calibration = model.calibrate(data)
+    return whole
+
+
+def _fit_round(
+    model: Model[Any],
+    examples: Sequence[Example],
+    data: TrainingData,
+    seed: int,
+    resume_file: Path | None,
+    on_epoch: Callable[[int, Figures], None],
+) -> TrainingRecord:
     distributed = DistributedDataParallelKwargs(find_unused_parameters=True)
     accelerator = Accelerator(device_placement=False, cpu=model.device.type == "cpu", kwargs_handlers=[distributed])
-    examples = model.examples(data)
     optimiser = model.optimiser()
     base_rates = [group["lr"] for group in optimiser.param_groups]
     objective = accelerator.prepare(_Objective(model))
     record, best_weights, best_score = TrainingRecord(), {}, -math.inf
-    if resume_file and resume_file.exists():
-        saved = torch.load(resume_file, map_location="cpu", weights_only=True)
+    # Other machines may not see the file, so the main process tells them.
+    is_saved = resume_file and accelerator.is_main_process and resume_file.exists()
+    (saved,) = broadcast_object_list(
+        [torch.load(str(resume_file), map_location="cpu", weights_only=True) if is_saved else None]
+    )
+    if saved:
         model.load_state_dict(saved["weights"])
         optimiser.load_state_dict(saved["optimiser"])
         record, best_weights, best_score = TrainingRecord(**saved["record"]), saved["best_weights"], saved["best_score"]
@@ -92,6 +120,9 @@ def fit(
         if not math.isfinite(mean_loss):
             raise CamoflowError(f"The loss became {mean_loss} in epoch {epoch + 1}. Try a lower learning_rate.")
 
+        broadcast(
+            [buffer for buffer in model.buffers() if buffer.numel()]
+        )  # each process has its own running statistics
         validation = model.validate(data)
         record.epochs.append({"loss": mean_loss} | {f"validation_{name}": x for name, x in validation.items()})
         if (score := next(iter(validation.values()))) >= best_score:
@@ -104,7 +135,7 @@ def fit(
         on_epoch(epoch + 1, record.epochs[-1])
 
     model.load_state_dict(best_weights)
-    record.calibration = model.eval().calibrate(data)
+    model.eval()
     return record
 
 

@@ -3,17 +3,22 @@
 import logging
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from camoflow.components.datasets.leaks import find_leaks
-from camoflow.components.datasets.sample import Sample
-from camoflow.flows.steps.ingest import Data, Source, open_data
+from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.hashing import digest
+from camoflow.flows.steps.evaluate import score_dataset, truth_for
+from camoflow.flows.steps.ingest import Source, open_data
+from camoflow.flows.steps.models import Predictor, open_model
 from camoflow.infra.services import running
-from camoflow.infra.viewer import Shown, Verdict, app_service, build_view, connected
-from camoflow.infra.workspace import Workspace
+from camoflow.infra.viewer.connection import app_service, connected
+from camoflow.infra.viewer.tags import keep_all_tags
+from camoflow.infra.viewer.views import Row, Shown, Verdict, build_view
+from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
 
@@ -24,65 +29,58 @@ class Browsed:
     samples: int
 
 
-def browse(data: Source, models: Sequence[str] = (), serve: bool = True, device: str = "auto") -> Browsed:
+def browse(
+    data: Source, models: Sequence[str] = (), label: str | None = None, serve: bool = True, device: str = "auto"
+) -> Browsed:
     """Load a dataset, with any models' predictions, into FiftyOne. With `serve`, run the App until Ctrl-C."""
     workspace = Workspace.current()
     opened = open_data(data)
-    name, dataset = opened.entry.name, opened.dataset
+    workspace.store.blobs.prefetch(blob for sample in opened.dataset.samples for blob in sample.blobs)
+    # The prefix keeps a model called "mask" or "tags" from taking over that field.
+    predictors = {"by_" + re.sub(r"\W", "_", p.reference): p for p in (open_model(model, device) for model in models)}
+    key = digest(opened.entry.version, {field: predictor.key for field, predictor in predictors.items()}, label)
     with connected(workspace) as database_uri:
-        originals = {sample.name: _original_of(sample, opened) for sample in (*dataset.samples, *dataset.rejected)}
-        generated = any(originals[sample.name] != replace(sample, note=None) for sample in dataset.samples)
-        judged = {sample.identity: sample for sample in (*originals.values(), *dataset.samples)}
-        verdicts = {_field_name(model): _verdicts(model, opened, list(judged.values()), device) for model in models}
-
-        def shown(sample: Sample, rejected: bool = False) -> Shown:
-            return Shown(
-                sample, {} if rejected else {m: found[sample.identity] for m, found in verdicts.items()}, rejected
-            )
-
-        candidates = [*map(shown, dataset.samples), *(shown(sample, True) for sample in dataset.rejected)]
-        rows = [
-            {"original": shown(originals[candidate.sample.name]), "generated": candidate}
-            if generated
-            else {"": candidate}
-            for candidate in candidates
-        ]
-        build_view(workspace, name, rows, next((f"{model}_s_measure" for model in verdicts), None))
+        build_view(workspace, opened.entry.name, key, lambda: _rows(opened.dataset, predictors, label))
         if serve:
             with suppress(KeyboardInterrupt), running(workspace, app_service(database_uri)) as address:
-                log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(name))
+                log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(opened.entry.name))
                 threading.Event().wait()
-    return Browsed(name, len(dataset.samples))
+            keep_all_tags(workspace.store)
+    return Browsed(opened.entry.name, opened.entry.samples)
 
 
-def _original_of(sample: Sample, opened: Data) -> Sample:
-    if sample.edits:
-        return replace(sample, name=str(sample.original), original=None, edits=(), note=None)
-    # The authors' Diff-COD images are whole files, whose originals lie beside them.
-    beside = (
-        (other for other in opened.dataset.samples if other.name == sample.original) if sample.original else iter(())
-    )
-    return replace(next(beside, sample), note=None)
+@uses_store
+def _rows(dataset: Dataset, predictors: Mapping[str, Predictor], label: str | None) -> list[Row]:
+    by_name = {sample.name: sample for sample in dataset.samples}
+
+    def original_of(sample: Sample) -> Sample:
+        if sample.edits:
+            return replace(sample, name=str(sample.original), original=None, edits=(), note=None)
+        # The authors' Diff-COD images are whole files, whose originals lie beside them.
+        return replace(by_name.get(sample.original or "", sample), note=None)
+
+    pairs = [(original_of(sample), sample) for sample in (*dataset.samples, *dataset.rejected)]
+    # An original and its first variant share a name, so models' verdicts go by identity.
+    judged = {s.identity: replace(s, name=s.identity) for s in (*(original for original, _ in pairs), *dataset.samples)}
+    verdicts = {field: _verdicts(p, dataset.only(judged.values()), label) for field, p in predictors.items()}
+
+    def shown(sample: Sample) -> Shown:
+        return Shown(sample, {field: found[sample.identity] for field, found in verdicts.items()})
+
+    candidates = [*map(shown, dataset.samples), *(Shown(sample, {}, rejected=True) for sample in dataset.rejected)]
+    if all(original.identity == sample.identity for original, sample in pairs):
+        return [{"": candidate} for candidate in candidates]
+    return [{"original": shown(o), "generated": candidate} for (o, _), candidate in zip(pairs, candidates, strict=True)]
 
 
-def _verdicts(model: str, opened: Data, samples: Sequence[Sample], device: str) -> dict[str, Verdict]:
-    from camoflow.flows.steps.evaluate import score_dataset
-    from camoflow.flows.steps.models import Predictor
-
-    predictor = Predictor(model, device)
-    # An original and its first variant share a name, so here they go by identity.
-    renamed = [replace(sample, name=sample.identity) for sample in samples]
-    labelled = opened.dataset.kind == predictor.registered.task
-    scores = (
-        score_dataset(predictor, replace(opened, dataset=opened.dataset.only(renamed))).per_image if labelled else {}
-    )
-    leaks = find_leaks(renamed, predictor.seen, predictor.workspace.store.blobs)
+def _verdicts(predictor: Predictor, dataset: Dataset, label: str | None) -> dict[str, Verdict]:
+    labelled = dataset.kind == predictor.task
+    if labelled:
+        dataset = truth_for(predictor, dataset, label)
+    scores = score_dataset(predictor, dataset).per_image if labelled else {}
+    leaks = find_leaks(dataset.samples, predictor.seen, Workspace.current().store.blobs)
+    with_boxes = labelled and dataset.kind == "boxes"
     return {
-        sample.name: Verdict(prediction, scores.get(sample.name, {}), leaks.get(sample.name))
-        for sample, prediction in zip(renamed, predictor.on_samples(samples), strict=True)
+        s.name: Verdict(prediction, scores.get(s.name, {}), leaks.get(s.name), s.boxes if with_boxes else None)
+        for s, prediction in zip(dataset.samples, predictor.on_samples(dataset.samples), strict=True)
     }
-
-
-def _field_name(model: str) -> str:
-    # The prefix keeps a model called "mask" or "tags" from taking over that field.
-    return "by_" + re.sub(r"\W", "_", model)

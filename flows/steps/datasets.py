@@ -3,19 +3,21 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from camoflow.components.datasets.export import export_masks
-from camoflow.components.errors import unknown
+from camoflow.components.datasets.export import export_coco, export_masks, export_yolo
+from camoflow.components.datasets.sample import Finding
+from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.steps.ingest import Source, open_data
 from camoflow.infra.store import DatasetVersion
-from camoflow.infra.workspace import Workspace
+from camoflow.infra.workspace import Workspace, uses_store
 
-EXPORTERS = {"masks": export_masks}
+EXPORTERS = {"masks": export_masks, "coco": export_coco, "yolo": export_yolo}
 
 
 @dataclass(frozen=True)
 class Exported:
     out: Path
     samples: int
+    findings: list[Finding]
 
 
 def datasets(data: Source | None = None) -> list[DatasetVersion]:
@@ -27,10 +29,14 @@ def datasets(data: Source | None = None) -> list[DatasetVersion]:
     return [*(entry for entry in store.versions(meant.name) if entry.version != meant.version), meant]
 
 
-def export(data: Source, out: Source, format: str = "masks") -> Exported:
-    """Write a dataset as whole files."""
-    if format not in EXPORTERS:
+@uses_store
+def export(data: Source, out: Source, format: str | None = None) -> Exported:
+    """Write a dataset as whole files. By default boxes become `coco`, and all else `masks`."""
+    if format is not None and format not in EXPORTERS:
         raise unknown("export format", format, EXPORTERS)
     dataset = open_data(data).dataset
-    EXPORTERS[format](dataset, Workspace.current().store.blobs, Path(out))
-    return Exported(Path(out), len(dataset.samples))
+    natural = "coco" if dataset.kind == "boxes" else "masks"
+    if dataset.kind != "images" and (format or natural) not in (("coco", "yolo") if natural == "coco" else ("masks",)):
+        raise CamoflowError(f"'{data}' holds {dataset.kind}, which {format} cannot hold. Try --format {natural}.")
+    findings = EXPORTERS[format or natural](dataset, Workspace.current().store.blobs, Path(out))
+    return Exported(Path(out), len(dataset.samples), findings)

@@ -3,19 +3,23 @@
 import logging
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.leaks import find_leaks
+from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import CamoflowError
-from camoflow.components.evaluation import DatasetScores, score_maps, worst_cases
+from camoflow.components.evaluation import DatasetScores, score_detections, score_maps, worst_cases
 from camoflow.components.files import as_csv
 from camoflow.components.hashing import digest
 from camoflow.components.pictures import contact_sheet, illustrate
+from camoflow.components.pseudo.request import choose_label
 from camoflow.flows.steps.ingest import Data, Sources, open_all, with_distinct_labels
-from camoflow.flows.steps.models import Predictor
-from camoflow.infra.tracking import Run
+from camoflow.flows.steps.models import Predictor, open_model
+from camoflow.infra.tracking import Run, Tracker
+from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
 
@@ -32,55 +36,69 @@ class Evaluation:
     datasets: dict[str, DatasetScores]
 
 
+@uses_store
 def evaluate(
     model: str,
     data: Sources = (),
     salient: Sources | None = None,
+    label: str | None = None,
     device: str = "auto",
     backbone: str | None = None,
+    **settings: Any,
 ) -> Evaluation:
     """Score a model and log the result to MLflow. A dataset with a test split is scored on that split alone.
 
-    On `salient` photos nothing should be found, and `salient_flagged` says how much was.
+    On `salient` photos nothing should be found, and `salient_flagged` says how much was. A detector is scored against
+    the boxes of `label`, by default its own. `settings` are for a method that needs no training.
     """
-    predictor = Predictor(model, device, backbone)
-    registered, tracker = predictor.registered, predictor.tracker
+    predictor = open_model(model, device, backbone, **settings)
     ordinary = open_all(data)
-    tests = with_distinct_labels([*ordinary, *open_all(salient or ())])
-    if not tests:
+    opened = with_distinct_labels([*ordinary, *open_all(salient or ())])
+    if not opened:
         raise CamoflowError("There is nothing to score. Give at least one dataset with --data.")
-    for test in tests:
-        if test.dataset.kind != registered.task:
-            raise CamoflowError(f"{model} is scored against {registered.task}, and '{test.label}' has none.")
-    inputs = [(test.label, test.entry.version) for test in tests]
-    key = digest("evaluate", ALGORITHM_VERSION, registered.run_id, registered.name, inputs, len(ordinary))
-    run = earlier = tracker.finished(registered.task, key)
+    for test in opened:
+        if test.dataset.kind != predictor.task:
+            raise CamoflowError(f"{model} is scored against {predictor.task}, and '{test.label}' has none.")
+    tests = [replace(test, dataset=truth_for(predictor, test.dataset.for_testing(), label)) for test in opened]
+    inputs = [(test.label, test.entry.version, test.dataset.labels) for test in tests]
+    key = digest("evaluate", ALGORITHM_VERSION, predictor.key, predictor.name, inputs, len(ordinary))
+    tracker = Tracker(Workspace.current())
+    run = earlier = tracker.finished(predictor.task, key)
     if run is None:
         # With its model's settings on it, an evaluation can be compared with another in one table.
-        parameters = {**tracker.client.get_run(registered.run_id).data.params, "model": registered.reference}
-        with tracker.run(registered.task, "evaluate", f"{registered.name}: evaluate", key, parameters) as run:
+        parameters = {**predictor.parameters, "model": predictor.reference}
+        with tracker.run(predictor.task, "evaluate", f"{predictor.name}: evaluate", key, parameters) as run:
             scores = {
                 test.label: _score_and_log(predictor, test, position >= len(ordinary), run)
                 for position, test in enumerate(tests)
             }
             run.log_file(_RESULTS, _SCORES.dump_json(scores))
-    scores = _SCORES.validate_json(run.read_file(_RESULTS))
-    return Evaluation(registered.reference, run.id, earlier is not None, scores)
+    return Evaluation(predictor.reference, run.id, earlier is not None, _SCORES.validate_json(run.read_file(_RESULTS)))
 
 
-def score_dataset(predictor: Predictor, test: Data, salient: bool = False) -> DatasetScores:
-    blobs, samples = predictor.workspace.store.blobs, test.dataset.samples
-    return score_maps(
-        samples, predictor.on_samples(samples), blobs, find_leaks(samples, predictor.seen, blobs), salient
-    )
+def truth_for(predictor: Predictor, dataset: Dataset, label: str | None) -> Dataset:
+    if dataset.kind != "boxes":
+        return dataset
+    return dataset.with_label(choose_label(dataset, label, str(predictor.parameters.get("label"))))
+
+
+def score_dataset(predictor: Predictor, dataset: Dataset, salient: bool = False) -> DatasetScores:
+    blobs, samples = Workspace.current().store.blobs, dataset.samples
+    predicted, leaks = predictor.on_samples(samples), find_leaks(samples, predictor.seen, blobs)
+    if dataset.kind == "boxes":
+        return score_detections(samples, predicted, leaks)
+    return score_maps(samples, predicted, blobs, leaks, salient)
+
+
+def worst_cases_file(label: str) -> str:
+    return f"pictures/{_safe(label)}_worst.jpg"
 
 
 def _score_and_log(predictor: Predictor, test: Data, salient: bool, run: Run) -> DatasetScores:
-    test = replace(test, dataset=test.dataset.for_testing())
-    scores = score_dataset(predictor, test, salient)
+    scores = score_dataset(predictor, test.dataset, salient)
     if not scores.images:
         log.warning("The model has seen all of '%s': %s.", test.label, next(iter(scores.leaked.values())))
-    label = re.sub(r"[^\w.-]+", "_", test.label).strip(".") or "_"
+    label = _safe(test.label)
     run.log_dataset(test.entry, "salient" if salient else "test")
     run.log_metrics({f"{label}/{name}": value for name, value in scores.metrics.items()})
     run.log_metrics({f"{label}/images": scores.images, f"{label}/leaked": len(scores.leaked)})
@@ -88,14 +106,20 @@ def _score_and_log(predictor: Predictor, test: Data, salient: bool, run: Run) ->
         run.log_metrics({f"{label}/all_images/{name}": value for name, value in scores.all_images.metrics.items()})
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
-    run.log_picture(f"pictures/{label}_worst.jpg", worst_cases_sheet(predictor, test, scores))
+    run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(predictor, test.dataset, scores))
     return scores
 
 
-def worst_cases_sheet(predictor: Predictor, test: Data, scores: DatasetScores, count: int = 12) -> Pixels:
-    blobs = predictor.workspace.store.blobs
-    samples = {sample.name: sample for sample in test.dataset.samples}
-    worst = [samples[name] for name in worst_cases(scores)[:count]]
+def _worst_cases_sheet(predictor: Predictor, dataset: Dataset, scores: DatasetScores) -> Pixels:
+    blobs = Workspace.current().store.blobs
+    samples = {sample.name: sample for sample in dataset.samples}
+    worst = [samples[name] for name in worst_cases(scores)[:6]]
     predicted = zip(worst, predictor.on_samples(worst), strict=True)
     pictures = [illustrate(sample, blobs, saved.load_map(blobs), saved.boxes) for sample, saved in predicted]
-    return contact_sheet(pictures, min(count, 6), captions=[sample.stem for sample in worst])
+    columns, cell = (3, 512) if dataset.kind == "boxes" else (6, 256)
+    return contact_sheet(pictures, columns, cell, [sample.stem for sample in worst])
+
+
+def _safe(label: str) -> str:
+    """MLflow restricts the characters in a metric's name."""
+    return re.sub(r"[^\w.-]+", "_", label).strip(".") or "_"

@@ -1,23 +1,28 @@
 """`generate camdiff`."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from camoflow.components.camdiff.generation import Generator, generate, generation_key
+from camoflow.components.camdiff.generation import Generator, Job, Result, Side, generate, generation_key
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import GENERATORS, DiffusionSettings, GenerationSettings, PasteSettings
+from camoflow.components.datasets.sample import Dataset
 from camoflow.components.datasets.shards import Outcome
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.settings import build_settings
+from camoflow.flows.shards import Work, spread
 from camoflow.flows.steps.ingest import Source, open_data
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.store import check_name
-from camoflow.infra.workspace import Workspace
+from camoflow.infra.workspace import Workspace, uses_store
 
-PURPOSES = ("train", "test")
+PURPOSES: dict[str, Side] = {"train": "train", "validation": "validation", "test": "test"}
 
 
+@uses_store
 def generate_camdiff(
     data: Source,
     name: str,
@@ -37,33 +42,43 @@ def generate_camdiff(
     if purpose not in PURPOSES:
         raise unknown("purpose", purpose, PURPOSES)
     chosen = generator_settings(generator, objects is not None, settings)
-    store = Workspace.current().store
+    workspace = Workspace.current()
+    store = workspace.store
     origin: dict[str, Any] = {"step": "generate camdiff", "generator": generator, "purpose": purpose, "seed": seed}
-    drawer: Generator
-    if isinstance(chosen, DiffusionSettings):
-        from camoflow.components.camdiff.diffusion import DiffusionGenerator
-        from camoflow.components.devices import choose_device
-
-        drawer = DiffusionGenerator(chosen, store.blobs, choose_device(device))
-    else:
-        assert isinstance(chosen, PasteSettings) and objects is not None
-        cutouts = open_data(objects)
-        origin["objects"] = cutouts.entry.reference
-        drawer = PasteGenerator(chosen, cutouts.dataset, store.blobs)
+    if objects is not None:
+        origin["objects"] = open_data(objects).entry.reference
+    setup = partial(_generator, chosen, origin.get("objects"), device)
+    drawer = setup(workspace)
     source = open_data(data)
     if name == source.entry.name:
         raise CamoflowError(f"'{name}' is the dataset that is generated from. Give the result a name of its own.")
     origin |= {"source": source.entry.reference, "settings": json.loads(json.dumps(asdict(chosen)))}
-    built = generate(
-        source.dataset, drawer, seed, purpose == "test", store.journal(generation_key(drawer, seed), Outcome)
-    )
+    key = generation_key(drawer, seed)
+    run = spread(drawer.run, lambda: partial(_work, setup), key, drawer.shard_size)
+    store.blobs.prefetch(blob for sample in source.dataset.samples for blob in sample.blobs)
+    built = generate(source.dataset, drawer, seed, PURPOSES[purpose], store.journal(key, Outcome), run)
 
-    def check() -> tuple[str, ...]:
+    def check(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_generated
 
-        return check_generated(built.dataset, source.dataset, store.blobs, chosen.min_acceptance)
+        return check_generated(dataset, source.dataset, store.blobs, chosen.min_acceptance)
 
     return publish(store, name, built, origin, check)
+
+
+def _generator(settings: GenerationSettings, objects: str | None, device: str, workspace: Workspace) -> Generator:
+    store = workspace.store
+    if isinstance(settings, DiffusionSettings):
+        from camoflow.components.camdiff.diffusion import DiffusionGenerator
+        from camoflow.components.devices import choose_device
+
+        return DiffusionGenerator(settings, store.blobs, choose_device(device))
+    assert isinstance(settings, PasteSettings) and objects is not None
+    return PasteGenerator(settings, store.load(store.find(objects)), store.blobs)
+
+
+def _work(setup: Callable[[Workspace], Generator], workspace: Workspace) -> Work[Job, Result]:
+    return setup(workspace).run
 
 
 def generator_settings(generator: str, has_objects: bool, settings: dict[str, Any]) -> GenerationSettings:

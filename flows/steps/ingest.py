@@ -15,8 +15,10 @@ from camoflow.components.datasets.shards import Outcome
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest
 from camoflow.flows.steps.publishing import Published, publish
+from camoflow.infra.mirror import mirror
+from camoflow.infra.storage import is_remote
 from camoflow.infra.store import DatasetVersion, check_name
-from camoflow.infra.workspace import Workspace
+from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
 
@@ -31,47 +33,65 @@ class Data:
     dataset: Dataset
 
 
+@uses_store
 def ingest(
     path: Source, name: str, format: str = "auto", split: str | None = None, keep_non_camouflaged: bool = False
 ) -> Published:
-    """Recognise a folder's layout, check it, and store it as a version of `name`. The folder is only read."""
+    """Recognise the layout of a folder or an s3:// prefix, check it, and store it as a version of `name`."""
     check_name(name)
-    store = Workspace.current().store
-    root = Path(path).expanduser().resolve()
+    workspace = Workspace.current()
+    store = workspace.store
+    root = mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
     journal = store.journal(digest("ingest", str(root)), Outcome)
     built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged)
     if not built.dataset.samples:
         reasons = [f"\n- {finding.file}: {finding.detail}" for finding in built.findings[:10]]
         raise CamoflowError(f"'{path}' holds no usable image, so nothing was published.{''.join(reasons)}")
 
-    def check() -> tuple[str, ...]:
+    def check(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_ingested
 
-        return check_ingested(built.dataset, store.blobs)
+        return check_ingested(dataset, store.blobs)
 
     settings = {"format": format, "split": split, "keep_non_camouflaged": keep_non_camouflaged}
-    return publish(store, name, built, {"step": "ingest", "path": as_text(str(root)), "settings": settings}, check)
+    return publish(
+        store,
+        name,
+        built,
+        {"step": "ingest", "path": path if is_remote(path) else as_text(str(root)), "settings": settings},
+        check,
+    )
 
 
-def open_data(source: Source) -> Data:
-    """A stored dataset, or a folder ingested on the spot. A bare word that is both means the dataset."""
-    store = Workspace.current().store
+def source_folder(source: Source) -> Path | None:
+    """None if `source` means a stored dataset, as a bare word does that is also a folder's name."""
     reference = fspath(source)
-    folder = Path(reference).expanduser()
-    if reference and folder.is_dir() and not (isinstance(source, str) and store.has(reference)):
-        label = as_text(folder.resolve().name)
-        published = ingest(folder, name_for_folder(folder))
-        faults = Counter(finding.kind.replace("_", " ") for finding in published.findings)
-        if faults and not published.reused:
-            summary = ", ".join(f"{count} {kind}" for kind, count in faults.items())
-            log.info("%s: %s. `camoflow datasets %s` lists them.", reference, summary, published.name)
-        entry = store.find(published.reference)
-    elif folder.is_file() and not store.has(reference):
+    if is_remote(reference):
+        return mirror(Workspace.current(), reference)
+    if isinstance(source, str) and Workspace.current().store.has(reference.partition("@")[0]):
+        return None
+    path = Path(reference).expanduser()
+    if path.is_file():
         raise CamoflowError(f"'{reference}' is a file. Give the folder that holds the images, or a dataset's name.")
-    else:
-        entry = store.find(reference)
-        label = entry.name
-    return Data(label, entry, store.load(entry))
+    return path if reference and path.is_dir() else None
+
+
+@uses_store
+def open_data(source: Source, format: str = "auto") -> Data:
+    """A stored dataset, or a folder ingested on the spot."""
+    store = Workspace.current().store
+    folder = source_folder(source)
+    if folder is None:
+        entry = store.find(fspath(source))
+        return Data(entry.name, entry, store.load(entry))
+    place = Path(fspath(source)) if is_remote(source) else folder.resolve()
+    published = ingest(source if is_remote(source) else folder, _name_for(place, format), format)
+    faults = Counter(finding.kind.replace("_", " ") for finding in published.findings)
+    if faults and not published.reused:
+        summary = ", ".join(f"{count} {kind}" for kind, count in faults.items())
+        log.info("%s: %s. `camoflow datasets %s` lists them.", fspath(source), summary, published.name)
+    entry = store.find(published.reference)
+    return Data(as_text(place.name), entry, store.load(entry))
 
 
 def open_all(sources: Sources) -> list[Data]:
@@ -87,8 +107,7 @@ def with_distinct_labels(opened: Sequence[Data]) -> list[Data]:
     return [data if uses[data.label] == 1 else replace(data, label=data.entry.reference) for data in opened]
 
 
-def name_for_folder(folder: Path) -> str:
+def _name_for(path: Path, format: str) -> str:
     """Folders called `train` abound, and none may become a new version of a dataset that the user named."""
-    path = folder.resolve()
     readable = re.sub(r"[\W_]+", "-", as_text(path.name)).strip("-")[:60] or "folder"
-    return f"{readable}-{digest(str(path))[:6]}"
+    return f"{readable}-{digest(str(path), format)[:6]}"

@@ -1,13 +1,17 @@
-"""The way every dataset enters the store: through its contract."""
+"""The way every dataset enters the store: without what people rejected, and through its contract."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from camoflow.components.datasets.sample import Finding
+from camoflow.components.datasets.reviews import rejected_identities, without_rejected
+from camoflow.components.datasets.sample import Dataset, Finding
 from camoflow.components.datasets.shards import Built
 from camoflow.infra.manifest import version_of
+from camoflow.infra.reviews import all_reviews
 from camoflow.infra.store import Store
+
+Contract = Callable[[Dataset], tuple[str, ...]]  # gives the expectations that were met, or raises
 
 
 @dataclass(frozen=True)
@@ -25,16 +29,15 @@ class Published:
         return f"{self.name}@{self.version}"
 
 
-def publish(
-    store: Store, name: str, built: Built, origin: dict[str, Any], check: Callable[[], tuple[str, ...]]
-) -> Published:
-    """`check` enforces the contract. What this name already holds has met it, and is not checked again."""
+def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check: Contract) -> Published:
+    """What this name already holds has met its contract, and is not checked again."""
+    built = without_rejected(built, rejected(store))
     entry = store.find(name) if store.has(name) else None
-    unchanged = entry and (entry.version, entry.origin, entry.findings) == (
-        version_of(built.dataset),
-        origin,
-        built.findings,
-    )
-    if not (entry and unchanged and built.reused == entry.samples):
-        entry = store.publish(name, built, origin, check())
+    held = entry and (entry.version, entry.origin, entry.findings, entry.samples)
+    if entry is None or held != (version_of(built.dataset), origin, built.findings, built.reused):
+        entry = store.publish(name, built, origin, check(built.dataset))
     return Published(name, entry.version, entry.samples, built.reused, built.counts, built.findings, entry.contract)
+
+
+def rejected(store: Store) -> set[str]:
+    return rejected_identities(all_reviews(store))

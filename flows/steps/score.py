@@ -6,6 +6,17 @@ from pathlib import Path
 from camoflow.components.scoring import Scored, score_folders
 
 
-def score(predictions: str | PathLike[str], truth: str | PathLike[str]) -> Scored:
-    """Score anyone's saved maps against a folder of masks, paired by name. Nothing is stored or logged."""
-    return score_folders(Path(predictions), Path(truth))
+def score(predictions: str | PathLike[str], truth: str | PathLike[str], label: str | None = None) -> Scored:
+    """Score anyone's predictions, paired with the truth by name. Nothing is stored or logged.
+
+    Either a folder of maps against a folder of masks, or a COCO file against a labelled folder or another COCO file.
+    A folder that `predict` wrote stands for its masks, or if it has none for its `detections.json`.
+    """
+    found, expected = Path(predictions), Path(truth)
+    if (found / "detections.json").is_file() and not (found / "masks").is_dir():
+        found /= "detections.json"
+    if found.is_file():
+        from camoflow.components.box_scoring import score_coco
+
+        return score_coco(found, expected, label)
+    return score_folders(found, expected)

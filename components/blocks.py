@@ -1,4 +1,4 @@
-"""Layers that several COD models share."""
+"""Layers that several models share."""
 
 from torch import nn
 

@@ -1,0 +1,115 @@
+"""Job 2 as a Prefect flow: ingest → generate → train → evaluate → report → browse."""
+
+from collections.abc import Iterator
+
+from prefect import flow
+
+from camoflow.components.architectures import model_class
+from camoflow.components.devices import choose_device
+from camoflow.components.hashing import digest
+from camoflow.components.pseudo.request import choose_label
+from camoflow.components.pseudo.settings import PRESETS
+from camoflow.components.study.report import render_report
+from camoflow.components.study.results import Cell, detection_table
+from camoflow.flows.orchestration import step
+from camoflow.flows.recipes import DiscoveryRecipe, Settings, Trial
+from camoflow.flows.shards import on_cluster
+from camoflow.flows.steps.evaluate import evaluate
+from camoflow.flows.steps.ingest import open_data
+from camoflow.flows.steps.pseudo import generate_pseudo, pseudo_settings
+from camoflow.flows.steps.report import keep_report, worst_case_pictures
+from camoflow.flows.steps.reviews import publish_reviewed_boxes
+from camoflow.flows.steps.train import check_model, train
+from camoflow.flows.study import Study, StudyResult
+from camoflow.infra.workspace import uses_store
+
+
+@flow(name="discovery", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@uses_store
+def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
+    step("check the recipe", check_recipe, recipe)
+    study = Study.begin(recipe)
+    inputs = ingest_request(recipe, study)
+    tests = {label: study.ingest(label, source) for label, source in recipe.test.items()}
+    with on_cluster(recipe):
+        comparisons = {
+            title: [cell for row, trial in trials.items() for cell in _cells(recipe, study, inputs, tests, row, trial)]
+            for title, trials in recipe.chosen_comparisons.items()
+        }
+    tables = [detection_table(title, cells) for title, cells in comparisons.items() if tests]
+
+    def render() -> dict[str, bytes]:
+        pictures = worst_case_pictures(next(iter(comparisons.values())), list(tests))
+        return render_report(f"{recipe.name}: what was found?", [], tables, pictures)
+
+    report = step("report", keep_report, recipe.name, "boxes", comparisons, render)
+    cells = [cell for found in comparisons.values() for cell in found]
+    return study.finish(tables, [], cells, report, next(iter(tests.values()), inputs["scenes"]), recipe.label)
+
+
+def ingest_request(recipe: DiscoveryRecipe, study: Study) -> dict[str, str]:
+    sources = {"examples": recipe.examples, "look-alikes": recipe.look_alikes, "labelled": recipe.labelled}
+    inputs = {label: study.ingest(label, source) for label, source in sources.items() if source}
+    inputs["scenes"] = study.ingest("scenes", recipe.scenes, format="images")
+    if reviewed := step(
+        "gather reviewed boxes", publish_reviewed_boxes, f"{recipe.name}-reviewed", _label(recipe, inputs)
+    ):
+        inputs["reviewed"] = study.keep(reviewed)
+    return inputs
+
+
+def train_trial(
+    recipe: DiscoveryRecipe, trial: Trial, study: Study, inputs: dict[str, str], seed: int, nightly: bool = False
+) -> str:
+    """Nights keep their names and their examples, while their seed changes."""
+    label, varied_seed = _label(recipe, inputs), [seed] if recipe.seeds[1:] and not nightly else None
+    parts = [*trial.data, "reviewed"] if "labelled" in trial.data else trial.data
+    data = [inputs[part] for part in parts if part in inputs]
+    if "pseudo" in trial.data:
+        name = f"{recipe.name}-pseudo{_suffix(trial.preset, trial.pseudo, varied_seed)}"
+        request = (inputs["examples"], inputs["scenes"], name, label, recipe.shots, inputs.get("look-alikes"))
+        options: Settings = {"preset": trial.preset or recipe.preset, "seed": seed, "device": recipe.device}
+        options |= {"draw_seed": recipe.seeds[0] if nightly else seed} | recipe.pseudo | trial.pseudo
+        data.insert(0, study.keep(step(f"generate {name}", generate_pseudo, *request, **options)))
+    name = recipe.name + _suffix(recipe.comparisons and repr(trial), varied_seed)
+    arguments = (trial.architecture(recipe), data, name, None, seed, recipe.device, recipe.training_processes)
+    return step(f"train {name}", train, *arguments, **_model_settings(recipe, trial) | {"label": label}).reference
+
+
+def _cells(
+    recipe: DiscoveryRecipe, study: Study, inputs: dict[str, str], tests: dict[str, str], row: str, trial: Trial
+) -> Iterator[Cell]:
+    architecture = trial.architecture(recipe)
+    trained = model_class(architecture).needs_training
+    for seed in recipe.seeds if trained else recipe.seeds[:1]:
+        model = train_trial(recipe, trial, study, inputs, seed) if trained else None
+        if tests:
+            settings = {} if trained else _model_settings(recipe, trial)
+            arguments = (model or architecture, tests, None, recipe.label, recipe.device)
+            scores = step(f"evaluate {row}", evaluate, *arguments, **settings)
+            yield Cell(row, "", seed, scores.datasets, model, scores.run_id)
+        else:
+            yield Cell(row, "", seed, {}, model)
+
+
+def _label(recipe: DiscoveryRecipe, inputs: dict[str, str]) -> str:
+    return choose_label(open_data(inputs["examples"]).dataset, recipe.label, recipe.name)
+
+
+def check_recipe(recipe: DiscoveryRecipe) -> None:
+    """A mistake in the last step should not wait for the first ones to finish."""
+    choose_device(recipe.device)
+    for trial in (trial for trials in recipe.chosen_comparisons.values() for trial in trials.values()):
+        pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
+        check_model(trial.architecture(recipe), _model_settings(recipe, trial), "boxes")
+
+
+def _model_settings(recipe: DiscoveryRecipe, trial: Trial) -> Settings:
+    preset, architecture = PRESETS[trial.preset or recipe.preset], trial.architecture(recipe)
+    settings = preset.model if architecture == preset.architecture else {}
+    return settings | (recipe.models.get(architecture) or {}) | trial.settings
+
+
+def _suffix(*differences: object) -> str:
+    """What a study varies gets names of its own; a plain run keeps the recipe's."""
+    return f"-{digest(differences)[:6]}" if any(differences) else ""

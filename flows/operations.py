@@ -1,0 +1,136 @@
+"""`up`, `status`, `down` and `schedule`."""
+
+import logging
+import os
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from camoflow.components.errors import CamoflowError
+from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
+from camoflow.infra.mongodb import NoDatabase, mongodb_service
+from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service, worker_service
+from camoflow.infra.processes import memory_of
+from camoflow.infra.services import UNTIL_DOWN, Service, find_service, join, leave, log_file, wait_for
+from camoflow.infra.viewer.connection import app_service
+from camoflow.infra.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+SERVICES = ("worker", "fiftyone", "mlflow", "prefect", "mongodb")  # in the order of stopping
+_USERS_OWN = {"prefect": "PREFECT_API_URL", "mlflow": "MLFLOW_TRACKING_URI", "mongodb": "FIFTYONE_DATABASE_URI"}
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    state: str  # running, stopped, or yours
+    address: str | None = None
+    memory_mb: int | None = None
+    log: Path | None = None
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    deployment: str
+    cron: str
+    timezone: str
+    worker_running: bool
+
+
+def up() -> dict[str, ServiceStatus]:
+    """Start Prefect and a worker, the MLflow UI, MongoDB and the FiftyOne App, except where you have your own."""
+    from prefect import get_client
+    from prefect.settings import get_current_settings
+
+    from camoflow.flows.orchestration import prefect_server
+    from camoflow.infra.tracking import Tracker
+
+    workspace = Workspace.current()
+    started = []
+
+    def start(service: Service) -> str:
+        started.append((service, join(workspace, service, UNTIL_DOWN)))
+        return wait_for(workspace, *started[-1]) if service.name == "mongodb" else ""
+
+    if not get_current_settings().api.url:
+        start(prefect_service(workspace))
+    # This also makes MLflow's tables, which its server would race us for.
+    Tracker(workspace).close_abandoned()
+    if not is_served(tracking_uri(workspace)):
+        start(mlflow_service(workspace))
+    try:
+        start(app_service(os.environ.get("FIFTYONE_DATABASE_URI") or start(mongodb_service(workspace))))
+    except NoDatabase as error:
+        log.warning("FiftyOne was not started. %s", error)
+    with prefect_server(), get_client(sync_client=True) as client:
+        ensure_pool(client)
+        start(worker_service(workspace, str(get_current_settings().api.url)))
+    for service, instance in started:
+        wait_for(workspace, service, instance)
+    return status()
+
+
+def status() -> dict[str, ServiceStatus]:
+    """Each service's state, address, memory and log."""
+    workspace = Workspace.current()
+    found = {}
+    for name in SERVICES:
+        own = os.environ.get(_USERS_OWN.get(name, ""))
+        if instance := find_service(workspace, name):
+            found[name] = ServiceStatus(
+                "running", instance.address, memory_of(instance.process) // 2**20, log_file(workspace, name)
+            )
+        else:
+            found[name] = ServiceStatus("yours", without_credentials(own)) if own else ServiceStatus("stopped")
+    return found
+
+
+def down() -> dict[str, ServiceStatus]:
+    """Stop what `up` started. A server that a running command still uses stops when that command ends."""
+    workspace = Workspace.current()
+    try:
+        if find_service(workspace, "fiftyone"):
+            from camoflow.flows.steps.reviews import collect_reviews
+
+            collect_reviews()
+    finally:
+        for name in SERVICES:
+            leave(workspace, name, UNTIL_DOWN)
+    return status()
+
+
+def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC") -> Scheduled:
+    """Have a worker run the recipe's night at these times. Scheduling a recipe's name again replaces its schedule."""
+    from prefect import get_client
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+    from prefect.client.schemas.schedules import CronSchedule
+    from prefect.deployments.runner import EntrypointType, RunnerDeployment
+    from pydantic import ValidationError
+
+    from camoflow.flows.nightly import check_for_nights, nightly
+    from camoflow.flows.orchestration import prefect_server
+    from camoflow.flows.recipes import read_recipe
+
+    try:
+        times = CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        raise CamoflowError(
+            f"'{cron}' in {timezone} is no schedule: {error.errors()[0]['msg']}. Try --cron '0 2 * * *'."
+        ) from error
+    chosen = read_recipe(recipe)
+    check_for_nights(chosen)
+    workspace = Workspace.current()
+    deployment = RunnerDeployment.from_flow(
+        nightly,
+        chosen.name,
+        schedules=[times],
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+        parameters={"recipe": str(Path(recipe).expanduser().resolve())},
+        work_pool_name=POOL,
+        job_variables={"env": {"CAMOFLOW_HOME": str(workspace.root), "CAMOFLOW_STORE": workspace.store_location}},
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+    with prefect_server(), get_client(sync_client=True) as client:
+        ensure_pool(client)
+        deployment.apply()
+    return Scheduled(f"{nightly.name}/{chosen.name}", cron, timezone, find_service(workspace, "worker") is not None)

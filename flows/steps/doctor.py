@@ -1,0 +1,98 @@
+"""`doctor`."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from secrets import token_hex
+
+from camoflow.components.errors import CamoflowError
+from camoflow.infra.workspace import Workspace
+
+_LOW_DISK_BYTES = 5e9
+
+
+@dataclass(frozen=True)
+class Check:
+    ok: bool
+    essential: bool  # if not, only some feature needs it
+    detail: str  # on failure, how to fix it
+
+
+def doctor() -> dict[str, Check]:
+    """Check weights, device, storage and MongoDB. It downloads no weights and starts no server."""
+    from camoflow.components.camdiff.settings import DiffusionSettings
+    from camoflow.components.pseudo.settings import PseudoSettings
+
+    weights = {
+        "facebook/dinov2-small": ("backbone", True),
+        "facebook/dinov2-base": ("backbone", True),
+        PseudoSettings.segmenter: ("segmenter", False),
+        DiffusionSettings.inpainter: ("inpainter", False),
+        DiffusionSettings.gate: ("gate", False),
+    }
+    checks: dict[str, tuple[Callable[[], str], bool]] = {"storage": (_storage, True), "disk": (_disk, False)}
+    checks |= {"device": (_device, False), "mongodb": (_mongodb, False)}
+    checks |= {
+        source: (partial(_weights, source, setting), essential) for source, (setting, essential) in weights.items()
+    }
+    found = {}
+    for name, (check, essential) in checks.items():
+        try:
+            found[name] = Check(True, essential, check())
+        except (CamoflowError, OSError) as error:
+            found[name] = Check(False, essential, str(error))
+    return found
+
+
+def _storage() -> str:
+    workspace = Workspace.current()
+    storage, key = workspace.store.storage, f"leases/doctor/{token_hex(8)}"
+    try:
+        created = storage.create(key, b"first"), storage.create(key, b"second")
+        storage.delete(key)
+    except OSError as error:
+        raise CamoflowError(f"{error}. Set CAMOFLOW_HOME or CAMOFLOW_STORE to a folder that you can write.") from error
+    if created != (True, False):
+        raise CamoflowError(
+            "It ignores conditional writes, which publishing needs. Use a server that has If-None-Match."
+        )
+    return f"{workspace.store_location} can be written"
+
+
+def _disk() -> str:
+    free = shutil.disk_usage(Workspace.current().folder()).free
+    if free < _LOW_DISK_BYTES:
+        raise CamoflowError(f"Only {free / 1e9:.1f} GB are free. Run `camoflow gc`, or move CAMOFLOW_HOME.")
+    return f"{free / 1e9:.0f} GB are free"
+
+
+def _device() -> str:
+    from camoflow.components.devices import choose_device, fast_dtype
+
+    device = choose_device()
+    if device.type == "cpu":
+        raise CamoflowError(
+            f"No GPU; the CPU computes in {fast_dtype(device)}. That suits dinocod, exemplar and --generator paste. "
+            "If there is a GPU, install its driver and a PyTorch build for it."
+        )
+    return f"{device}, computing in {fast_dtype(device)}"
+
+
+def _mongodb() -> str:
+    from camoflow.infra.mongodb import describe_database
+
+    return describe_database()
+
+
+def _weights(source: str, setting: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(source, "model_index.json" if setting == "inpainter" else "config.json")
+    except (OSError, ValueError) as error:
+        raise CamoflowError(
+            f"It cannot be fetched ({type(error).__name__}). Download it elsewhere, and give its folder as the "
+            f"setting '{setting}'."
+        ) from error
+    return "cached, or can be fetched"

@@ -1,0 +1,102 @@
+"""A study's report: built once for a set of results, and kept as an MLflow artifact and in the workspace."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from camoflow.components.datasets.blobs import load_image, load_mask
+from camoflow.components.datasets.images import Pixels, decode_image
+from camoflow.components.datasets.shards import run_in_shards
+from camoflow.components.evaluation import DatasetScores, SavedPrediction, score_maps
+from camoflow.components.hashing import digest
+from camoflow.components.scoring import read_saved_maps
+from camoflow.components.study import camdiff_tables
+from camoflow.components.study.camdiff_tables import Traits
+from camoflow.components.study.report import render_report
+from camoflow.components.study.results import SALIENT, Cell, by_row, generated, headline_table
+from camoflow.components.study.shortcut import shortcut_table, verdicts
+from camoflow.flows.steps.evaluate import worst_cases_file
+from camoflow.flows.steps.ingest import open_data
+from camoflow.infra.tracking import Run, Tracker
+from camoflow.infra.workspace import Workspace
+
+ALGORITHM_VERSION = 1
+InceptionScore = tuple[int, float, float]  # images, mean, spread
+
+
+def keep_report(name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]) -> Path:
+    """The report's folder. `contents` stands for all that `render` shows."""
+    workspace = Workspace.current()
+    tracker = Tracker(workspace)
+    key = digest("report", ALGORITHM_VERSION, name, repr(contents))
+    run = tracker.finished(task, key)
+    if run is None:
+        with tracker.run(task, "report", f"{name}: report", key, {"recipe": name}) as run:
+            for path, data in render().items():
+                run.log_file(f"{key[:8]}/{path}", data)
+    return Path(tracker.client.download_artifacts(run.id, key[:8], str(workspace.folder("reports", name))))
+
+
+def camdiff_report(
+    name: str, cells: Sequence[Cell], tests: Mapping[str, str], inception: Mapping[str, InceptionScore]
+) -> Path:
+    """`tests` maps each clean test set's label to its dataset."""
+
+    def render() -> dict[str, bytes]:
+        labels = list(tests)
+        tables = [
+            headline_table(cells, labels),
+            shortcut_table(cells, labels),
+            *camdiff_tables.paper_tables(cells, labels),
+            camdiff_tables.inception_table(inception),
+            camdiff_tables.differences_table(cells, labels),
+            camdiff_tables.slices_table(cells, {label: _traits(data) for label, data in tests.items()}),
+            camdiff_tables.published_table(labels, SALIENT in cells[0].datasets),
+        ]
+        pictures = worst_case_pictures(cells, (labels[0], generated(labels[0]), SALIENT))
+        return render_report(f"{name}: does generated data help?", verdicts(cells, labels), tables, pictures)
+
+    return keep_report(name, "masks", (cells, tests, inception), render)
+
+
+def worst_case_pictures(cells: Sequence[Cell], datasets: Sequence[str]) -> dict[str, Pixels]:
+    client = Tracker(Workspace.current()).client
+    return {
+        f"{', '.join(filter(None, row))}: {label}": decode_image(
+            Run(client, first.run_id).read_file(worst_cases_file(label))
+        )
+        for row, (first, *_) in by_row(cells).items()
+        for label in datasets
+        if first.run_id and label in first.datasets
+    }
+
+
+def score_saved_maps(folder: str, data: str, salient: bool) -> DatasetScores:
+    """Someone else's maps. What their model was trained on is unknown, so no image counts as leaked."""
+    blobs = Workspace.current().store.blobs
+    samples = open_data(data).dataset.for_testing().samples
+    maps = read_saved_maps(Path(folder), [sample.name for sample in samples])
+    return score_maps(samples, [SavedPrediction(blobs.add(data)) for data in maps], blobs, {}, salient)
+
+
+def inception_score_of(data: str, weights: str, device: str) -> InceptionScore:
+    from camoflow.components.devices import choose_device
+    from camoflow.components.metrics.inception import class_probabilities, inception_score
+    from camoflow.components.timm_models import load_timm
+    from camoflow.components.weights import locate_weights, weights_fingerprint
+
+    store, opened, folder = Workspace.current().store, open_data(data), locate_weights(weights, "inception")
+    samples = opened.dataset.for_testing().samples
+
+    def measure(todo: object) -> list[tuple[float, ...]]:
+        images = (load_image(sample, store.blobs) for sample in samples)
+        return [inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))]
+
+    key = digest("inception", opened.entry.version, weights_fingerprint(folder))
+    ((mean, spread),), _ = run_in_shards({key: None}, measure, store.journal(key, tuple[float, ...]), "Inception Score")
+    return len(samples), mean, spread
+
+
+def _traits(data: str) -> dict[str, Traits]:
+    blobs = Workspace.current().store.blobs
+    samples = open_data(data).dataset.for_testing().samples
+    return {sample.name: Traits(float(load_mask(sample, blobs).mean()), sample.category) for sample in samples}

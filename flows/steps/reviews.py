@@ -1,0 +1,45 @@
+"""What people tagged in FiftyOne, as it reaches later runs."""
+
+import logging
+import os
+
+from camoflow.components.datasets.reviews import reviewed_boxes
+from camoflow.components.datasets.shards import Built
+from camoflow.flows.steps.publishing import Published, publish
+from camoflow.infra.mongodb import NoDatabase
+from camoflow.infra.reviews import all_reviews
+from camoflow.infra.workspace import Workspace, uses_store
+
+log = logging.getLogger(__name__)
+
+
+def collect_reviews() -> int:
+    """Copy all tags from FiftyOne into the store, and count the samples that have any."""
+    from camoflow.infra.viewer.connection import connected
+    from camoflow.infra.viewer.tags import keep_all_tags
+
+    workspace = Workspace.current()
+    if os.environ.get("FIFTYONE_DATABASE_URI") or (workspace.root / "mongodb").exists():
+        try:
+            with connected(workspace):
+                keep_all_tags(workspace.store)
+        except NoDatabase as error:
+            log.warning("Tags that are only in FiftyOne could not be read, and wait for a later run: %s", error)
+    return len(all_reviews(workspace.store))
+
+
+@uses_store
+def publish_reviewed_boxes(name: str, label: str) -> Published | None:
+    """Detections tagged right or wrong, as a dataset. None if there are none."""
+    from camoflow.data_contracts.contracts import check_ingested
+
+    store = Workspace.current().store
+    dataset = reviewed_boxes(all_reviews(store), label)
+    if not dataset.samples:
+        return None
+    built = Built(
+        dataset, (), len(dataset.samples), {"boxes": sum(not b.crowd for s in dataset.samples for b in s.boxes)}
+    )
+    return publish(
+        store, name, built, {"step": "review", "label": label}, lambda checked: check_ingested(checked, store.blobs)
+    )

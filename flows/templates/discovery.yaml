@@ -1,0 +1,18 @@
+# Makes pseudo data from a few examples and unlabelled photos, and trains a detector on it.
+# Run it with `camoflow run discovery.yaml`. Data is a folder (relative to this file) or a dataset's name.
+job: discovery
+name: bottles               # the detector's name; the datasets that it makes start with this
+
+examples: data/examples     # about ten transparent PNGs, crops or photos of the object; or images with boxes
+# label: bottle             # which boxes to draw examples from, and to score against
+# shots: 10                 # how many of those boxes to draw
+scenes: data/scenes         # photos of the site; labels beside them are never read
+# look_alikes: data/cups    # things that should not be found
+# labelled: data/corrected  # real images whose boxes you have checked; they are trained on too
+
+# test:                     # labelled photos that are not among the scenes
+#   site: data/test
+
+preset: default             # `best` is slower and more accurate; `paper` is the paper's recipe and network
+seeds: [0]
+device: auto

@@ -1,0 +1,76 @@
+"""Keeping `gc` and all other work on a store apart, across machines.
+
+Each side first announces itself and then looks for the other, so at least one of them sees the other and gives way.
+"""
+
+import json
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from secrets import token_hex
+
+from camoflow.components.errors import CamoflowError
+from camoflow.infra.processes import find_process, identify
+from camoflow.infra.storage import Storage
+
+log = logging.getLogger(__name__)
+
+_RENEWAL_SECONDS = 60
+_EXPIRY_SECONDS = 900
+
+
+@contextmanager
+def working(storage: Storage) -> Iterator[None]:
+    with _lease(storage, "work"):
+        if _is_held(storage, "gc"):
+            log.info("Waiting for `gc` to finish.")
+            while _is_held(storage, "gc"):
+                time.sleep(1)
+        yield
+
+
+@contextmanager
+def collecting(storage: Storage) -> Iterator[None]:
+    with _lease(storage, "gc"):
+        if _is_held(storage, "work"):
+            raise CamoflowError(
+                "Other work is using the store, so nothing was deleted. Try again when it has finished."
+            )
+        yield
+
+
+@contextmanager
+def _lease(storage: Storage, kind: str) -> Iterator[None]:
+    key, holder = f"leases/{kind}/{token_hex(8)}", json.dumps([socket.gethostname(), identify()]).encode()
+    ended = threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(_RENEWAL_SECONDS):
+            with suppress(CamoflowError, OSError):
+                storage.write(key, holder)
+
+    storage.write(key, holder)
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        with suppress(CamoflowError, OSError):  # it then expires
+            storage.delete(key)
+
+
+def _is_held(storage: Storage, kind: str) -> bool:
+    for lease in list(storage.listing(f"leases/{kind}")):
+        with suppress(FileNotFoundError, ValueError):
+            host, process = json.loads(storage.read(lease.key))
+            if (
+                find_process(process)
+                if host == socket.gethostname()
+                else time.time() < lease.modified + _EXPIRY_SECONDS
+            ):
+                return True
+        storage.delete(lease.key)
+    return False

@@ -1,0 +1,39 @@
+"""MLflow's database and UI for the workspace. Nothing here imports MLflow, which is slow to load."""
+
+import os
+import sys
+from urllib.parse import quote, urlsplit
+
+from camoflow.infra.services import LOOPBACK, Service, find_service
+from camoflow.infra.workspace import Workspace
+
+_USUAL_PORT = 5000
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    own = f"sqlite:///{quote(str(workspace.folder('mlflow') / 'mlflow.db'), safe='/: ')}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or own
+
+
+def is_served(uri: str) -> bool:
+    return uri.startswith(("http", "databricks"))
+
+
+def mlflow_service(workspace: Workspace) -> Service:
+    start = [sys.executable, "-m", "mlflow", "server", "--host", LOOPBACK, "--workers", "1", "--no-serve-artifacts"]
+    # With its job runners it takes 16 processes and 2.7 GB. The URI may hold a password, so it is no argument.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace)}
+    return Service("mlflow", _USUAL_PORT, lambda port: [*start, "--port", str(port)], environment)
+
+
+def ui_address(workspace: Workspace) -> str:
+    """Where the UI is, or will be after `up`."""
+    if is_served(uri := tracking_uri(workspace)):
+        return without_credentials(uri).rstrip("/")
+    instance = find_service(workspace, "mlflow")
+    return str(instance.address) if instance else f"http://{LOOPBACK}:{_USUAL_PORT}"
+
+
+def without_credentials(uri: str) -> str:
+    parts = urlsplit(uri)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

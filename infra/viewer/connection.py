@@ -1,0 +1,34 @@
+"""Connecting FiftyOne to the workspace's database, and serving its App."""
+
+import atexit
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from camoflow.infra.mongodb import database
+from camoflow.infra.services import LOOPBACK, Service
+from camoflow.infra.workspace import Workspace
+
+
+def app_service(database_uri: str) -> Service:
+    start = [sys.executable, "-m", "fiftyone.server.main", "--address", LOOPBACK]
+    environment = {"FIFTYONE_DATABASE_URI": database_uri}
+    return Service("fiftyone", 5151, lambda port: [*start, "--port", str(port)], environment)
+
+
+@contextmanager
+def connected(workspace: Workspace) -> Iterator[str]:
+    """Gives the database's URI."""
+    with database(workspace) as uri:
+        import fiftyone as fo
+        from fiftyone.core.odm import database as connection
+
+        fo.config.database_uri = uri
+        fo.config.show_progress_bars = False
+        try:
+            connection._disconnect()
+            connection.establish_db_conn(fo.config)
+            yield uri
+        finally:
+            # At exit FiftyOne would wait half a minute for a server that may have stopped by then.
+            atexit.unregister(connection._delete_non_persistent_datasets_if_allowed)

@@ -1,0 +1,201 @@
+"""Building a FiftyOne dataset from samples and what models made of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from camoflow.components.datasets.blobs import load_added, load_mask
+from camoflow.components.datasets.export import whole_file
+from camoflow.components.datasets.images import encode_png
+from camoflow.components.datasets.masks import as_grey
+from camoflow.components.datasets.reviews import Review
+from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.errors import CamoflowError
+from camoflow.components.evaluation import SavedPrediction
+from camoflow.components.files import write_whole
+from camoflow.components.hashing import content_hash
+from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
+from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
+from camoflow.components.progress import track
+from camoflow.infra.reviews import reviews_of
+from camoflow.infra.viewer.tags import OWN_TAGS, RECORD, keep_tags
+from camoflow.infra.workspace import Workspace
+
+_WORST_SHOWN = 50
+_OUTCOMES = {HIT: "true positive", FALSE_ALARM: "false positive", IGNORED: "in a crowd"}
+_OUTCOME_COLOURS = {"true positive": "#29b6f6", "false positive": "#ff1744", "in a crowd": "#bdbdbd"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What one model made of one sample."""
+
+    prediction: SavedPrediction
+    scores: Mapping[str, float]
+    leak: str | None
+    truth: Sequence[Box] | None = None  # what its boxes are judged against
+
+
+@dataclass(frozen=True)
+class Shown:
+    sample: Sample
+    verdicts: Mapping[str, Verdict]  # by the model's field name
+    rejected: bool = False
+
+
+Row = Mapping[str, Shown]  # slice → sample; the samples of a row are shown side by side
+
+
+def build_view(workspace: Workspace, name: str, key: str, make_rows: Callable[[], Sequence[Row]]) -> None:
+    """Make the FiftyOne dataset `name` show what `key` stands for, unless it does already."""
+    import fiftyone as fo
+
+    with FileLock(workspace.folder("services") / "fiftyone-build.lock"):
+        existing = fo.load_dataset(name, reload=True) if fo.dataset_exists(name) else None
+        if existing is not None and "camoflow" not in existing.tags:
+            raise CamoflowError(f"FiftyOne already has a dataset '{name}' that camoflow did not make. Rename one.")
+        if existing is not None and existing.info.get("camoflow_key") == key and _has_its_files(existing):
+            return
+        rows = make_rows()
+        workspace.trim_caches()
+        if existing is not None:
+            keep_tags(workspace.store, existing)
+        reviews = reviews_of(workspace.store, name)
+        dataset = fo.Dataset(name, persistent=True, overwrite=True)
+        dataset.tags = ["camoflow"]
+        grouped = any(len(row) > 1 for row in rows)
+        if grouped:
+            dataset.add_group_field("pair", default="generated")
+        samples = []
+        for row in track(rows, "Preparing samples"):
+            group = fo.Group()
+            for slice_name, shown in row.items():
+                samples.append(_as_fiftyone(workspace, shown, reviews.get(shown.sample.identity)))
+                if grouped:
+                    samples[-1]["pair"] = group.element(slice_name)
+        dataset.add_samples(samples, dynamic=True)
+        _show_everything(dataset)
+        _save_views(dataset)
+        dataset.info["camoflow_key"] = key
+        dataset.save()
+
+
+def _has_its_files(dataset: Any) -> bool:
+    """They lie in a cache of limited size."""
+    import fiftyone as fo
+
+    everything = dataset.select_group_slices() if dataset.group_field else dataset
+    kinds = {name: getattr(field, "document_type", None) for name, field in dataset.get_field_schema().items()}
+    paths = {fo.Segmentation: "mask_path", fo.Heatmap: "map_path"}
+    columns = ["filepath", *(f"{name}.{paths[kind]}" for name, kind in kinds.items() if kind in paths)]
+    return all(Path(file).exists() for column in everything.values(columns) for file in column if file)
+
+
+def _as_fiftyone(workspace: Workspace, shown: Shown, review: Review | None) -> Any:
+    import fiftyone as fo
+
+    sample, blobs = shown.sample, workspace.store.blobs
+
+    def on_disk(data: bytes, suffix: str = ".png") -> str:
+        file = workspace.cache("media") / f"{content_hash(data)[:32]}{suffix}"
+        write_whole(file, data)
+        return str(file)
+
+    leaks = [verdict.leak for verdict in shown.verdicts.values() if verdict.leak]
+    states = (shown.rejected, leaks, sample.note and not shown.rejected)
+    item = fo.Sample(
+        on_disk(*whole_file(sample, blobs)),
+        tags=[
+            *(tag for tag, applies in zip(OWN_TAGS, states, strict=True) if applies),
+            *(review.tags if review else ()),
+        ],
+        metadata=fo.ImageMetadata(width=sample.width, height=sample.height),
+    )
+    fields: dict[str, Any] = {"name": sample.name, "category": sample.category, "note": sample.note}
+    fields |= {
+        "leak": leaks[0] if leaks else None,
+        "identity": sample.identity,
+        "record": RECORD.dump_json(sample).decode(),
+    }
+    if sample.mask:
+        fields["mask"] = fo.Segmentation(mask_path=on_disk(encode_png(as_grey(load_mask(sample, blobs)))))
+    if sample.boxes:
+        fields["truth"] = _detections(sample.boxes, sample)
+    if sample.edits:
+        first = sample.edits[0]
+        fields["added"] = fo.Segmentation(mask_path=on_disk(encode_png(as_grey(load_added(sample, blobs)))))
+        fields["region"] = _detections([Box(e.region, e.prompt or e.kind, e.score) for e in sample.edits], sample)
+        fields |= {"prompt": first.prompt, "gate_score": first.score, "seed": first.seed}
+    if review and (tagged := [entry for entry in review.boxes if entry.tags]):
+        fields["reviewed"] = _detections([t.box for t in tagged], sample, tags=[list(t.tags) for t in tagged])
+    for model, verdict in shown.verdicts.items():
+        kept = [box for box in verdict.prediction.boxes if box.kept]
+        marks = {} if verdict.truth is None else {"outcome": [_OUTCOMES[x] for x in match(kept, verdict.truth)[0]]}
+        if verdict.prediction.map:
+            fields[model] = fo.Heatmap(map_path=on_disk(blobs.read(verdict.prediction.map)), range=[0, 255])
+        fields[f"{model}_objects"] = _detections(kept, sample, **marks)
+        fields |= {f"{model}_{metric}": value for metric, value in verdict.scores.items()}
+    item.update_fields({field: value for field, value in fields.items() if value is not None})
+    return item
+
+
+def _detections(boxes: Sequence[Box], sample: Sample, **attributes: Sequence[object]) -> Any:
+    import fiftyone as fo
+
+    detections = []
+    for position, box in enumerate(boxes):
+        left, top, right, bottom = box.xyxy
+        shares = [
+            left / sample.width,
+            top / sample.height,
+            (right - left) / sample.width,
+            (bottom - top) / sample.height,
+        ]
+        own = {name: values[position] for name, values in attributes.items()}
+        detections.append(fo.Detection(label=box.label, bounding_box=shares, confidence=box.score, **own))
+    return fo.Detections(detections=detections)
+
+
+def _show_everything(dataset: Any) -> None:
+    """By default the App hides masks and numbers, and draws a 0/255 mask nearly black."""
+    import fiftyone as fo
+
+    schema = dataset.get_field_schema()
+    maps = [name for name, field in schema.items() if getattr(field, "document_type", None) is fo.Heatmap]
+    boxes = [name for name in schema if name.endswith("_objects") and name.removesuffix("_objects") not in maps]
+    boxes = [name for name in boxes if getattr(schema[name], "document_type", None) is fo.Detections]
+    colours: dict[str, Colour] = {"mask": TRUTH, "truth": TRUTH, "added": ADDED, "region": ADDED, "reviewed": ADDED}
+    colours = {name: colour for name, colour in colours.items() if name in schema} | dict.fromkeys(
+        [*maps, *boxes], PREDICTED
+    )
+    fields = []
+    for name, colour in colours.items():
+        code = "#{:02x}{:02x}{:02x}".format(*colour)
+        fields.append({"path": name, "fieldColor": code})
+        if name in boxes:
+            by_outcome = [{"value": outcome, "color": code} for outcome, code in _OUTCOME_COLOURS.items()]
+            fields[-1] |= {"colorByAttribute": "outcome", "valueColors": by_outcome}  # type: ignore[dict-item]
+    judged = any(dataset.has_field(f"{name}.detections.outcome") for name in boxes)
+    dataset.app_config.color_scheme = fo.ColorScheme(
+        color_by="value" if judged else "field", fields=fields, opacity=0.6
+    )
+    active = fo.DatasetAppConfig.default_active_fields(dataset)
+    numbers = [
+        name for name in schema if name in ("prompt", "gate_score", "note") or name.endswith(("_s_measure", "_errors"))
+    ]
+    active.paths = [*colours, *numbers]
+    dataset.app_config.active_fields = active
+
+
+def _save_views(dataset: Any) -> None:
+    accepted = dataset.match_tags("rejected", bool=False)
+    dataset.save_view("accepted", accepted)
+    dataset.save_view("rejected", dataset.match_tags("rejected"))
+    dataset.save_view("leaked", dataset.match_tags("leaked"))
+    for score in [name for name in dataset.get_field_schema() if name.endswith(("_s_measure", "_errors"))][:1]:
+        dataset.save_view(
+            "worst", accepted.exists(score).sort_by(score, reverse=score.endswith("_errors")).limit(_WORST_SHOWN)
+        )

@@ -1,0 +1,30 @@
+import pytest
+import torch
+
+from camoflow.components.architectures import model_class, new_model
+from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.pseudo.generation import Request, choose_scenes, generate, prepare
+from camoflow.components.pseudo.request import draw_examples
+from camoflow.components.pseudo.settings import PseudoSettings
+
+
+@pytest.fixture
+def build(tiny):
+    def new(architecture, seed=0, **changes):
+        settings = model_class(architecture).Settings(**tiny.settings(architecture) | changes)
+        return new_model(architecture, settings, torch.device("cpu"), seed)
+
+    return new
+
+
+@pytest.fixture(scope="session")
+def bottles(drawn, blobs, tiny):
+    """A prepared request."""
+    examples, scenes = (read_folder(drawn / "litter" / part, blobs).dataset for part in ("examples", "scenes"))
+    request = Request("bottle", tuple(draw_examples(examples, None, None, 0)), (), choose_scenes(scenes, 100))
+    return prepare(request, PseudoSettings(backbone=tiny.dino), blobs, torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def pseudo(bottles, blobs):
+    return generate(bottles, PseudoSettings(images=24), blobs).dataset

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import pytest
+
+from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.leaks import find_leaks
+from camoflow.components.datasets.splits import validation_flags
+from camoflow.components.errors import CamoflowError
+from camoflow.components.training.data import split_for_training
+from tests.helpers import photo, write
+
+
+def sides(folder, blobs):
+    samples = read_folder(folder, blobs).dataset.samples
+    return dict(zip((sample.name for sample in samples), validation_flags(samples), strict=True))
+
+
+def test_sides_stay_put_as_data_grows_and_copies_follow_their_photo(tmp_path, blobs):
+    before = sides(write(tmp_path, {f"{n}.png": photo(n) for n in range(60)}), blobs)
+    write(
+        tmp_path, {f"{n}.png": photo(n) for n in range(60, 90)} | {f"{n}copy.jpg": photo(n, 72, 48) for n in range(60)}
+    )
+    after = sides(tmp_path, blobs)
+    assert 2 <= sum(before.values()) <= 14
+    assert all(after[name] == after[f"{name}copy"] == side for name, side in before.items())
+
+
+def test_a_copy_is_a_leak_but_another_frame_of_a_fixed_camera_is_not(tmp_path, blobs):
+    frame, later = photo(0, 320, 240), photo(0, 320, 240)
+    frame[40:52, 40:52] = later[150:162, 200:212] = 255
+    seen = read_folder(write(tmp_path / "seen", {"frame.png": frame}), blobs).dataset.samples
+    files = {
+        "recompressed.jpg": frame,
+        "shrunk.png": frame[::2, ::2],
+        "later.png": later,
+        "other.png": photo(1, 320, 240),
+    }
+    test = read_folder(write(tmp_path / "test", files), blobs).dataset.samples
+    assert set(find_leaks(test, seen, blobs)) == {"recompressed", "shrunk"}
+
+
+def test_test_data_never_trains(salient, blobs):
+    assert {sample.split for sample in split_for_training([salient], None, blobs).seen} == {"train"}
+    only_test = salient.only(replace(sample, split="test") for sample in salient.samples)
+    with pytest.raises(CamoflowError, match="test data"):
+        split_for_training([only_test], None, blobs)
