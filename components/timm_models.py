@@ -30,4 +30,4 @@ def timm_skeleton(source: str, **options: Any) -> Any:
         raise CamoflowError(
             f"The setting 'backbone' is '{source}'; expected a timm model, such as timm/resnet50.tv_in1k."
         )
-    return timm.create_model(name, **arguments, **options)
+    return timm.create_model(name, **arguments | options)

@@ -70,7 +70,7 @@ def prepare_data(recipe: CamdiffRecipe, study: Study, training_seed: int) -> Stu
     clean = {label: study.ingest(label, source) for label, source in recipe.test.items()}
     salient_train = recipe.salient_train and study.ingest("salient-train", recipe.salient_train)
     salient_test = {SALIENT: study.ingest("salient-test", recipe.salient_test)} if recipe.salient_test else {}
-    generation = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
+    generation: Settings = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
     if generation.get("objects"):
         generation["objects"] = study.ingest("salient-objects", generation["objects"])
     variants = [generate(study, label, data, generation | {"seed": training_seed}) for label, data in originals.items()]

@@ -73,7 +73,8 @@ def train_trial(
         data.insert(0, study.keep(step(f"generate {name}", generate_pseudo, *request, **options)))
     name = recipe.name + _suffix(recipe.comparisons and repr(trial), varied_seed)
     arguments = (trial.architecture(recipe), data, name, None, seed, recipe.device, recipe.training_processes)
-    return step(f"train {name}", train, *arguments, **_model_settings(recipe, trial) | {"label": label}).reference
+    settings: Settings = _model_settings(recipe, trial) | {"label": label}
+    return step(f"train {name}", train, *arguments, **settings).reference
 
 
 def _cells(

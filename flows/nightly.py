@@ -56,6 +56,7 @@ def nightly(recipe: str, date: str | None = None) -> Night:
     # A deployment's limit does not cover a night that someone starts by hand.
     with FileLock(Workspace.current().folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
         study = Study.begin(chosen)
+        evaluation: Evaluation | None
         if isinstance(chosen, CamdiffRecipe):
             model, evaluation, decision, shown = _camdiff_night(chosen, study, seed)
         else:

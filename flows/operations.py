@@ -104,7 +104,8 @@ def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC") -> S
     from prefect import get_client
     from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
     from prefect.client.schemas.schedules import CronSchedule
-    from prefect.deployments.runner import EntrypointType, RunnerDeployment
+    from prefect.deployments.runner import RunnerDeployment
+    from prefect.types.entrypoint import EntrypointType
     from pydantic import ValidationError
 
     from camoflow.flows.nightly import check_for_nights, nightly

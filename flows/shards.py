@@ -63,7 +63,7 @@ def spread(
         from prefect import task
         from prefect.cache_policies import NO_CACHE
 
-        shard_task = task(_run_shard, name="shard", cache_policy=NO_CACHE, persist_result=False)
+        shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(_run_shard)
         workspace = Workspace.current()
         shared = {"setup": elsewhere(), "key": key, "store": workspace.store_location}
         workspace.store.blobs.flush()

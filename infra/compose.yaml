@@ -70,7 +70,7 @@ services:
     environment:
       <<: *quiet
       PREFECT_HOME: /tmp/prefect
-      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://camoflow:${POSTGRES_PASSWORD}@postgres/prefect
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://camoflow:${POSTGRES_PASSWORD:?}@postgres/prefect
       PREFECT_SERVER_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?set PREFECT_PASSWORD}
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
@@ -84,7 +84,7 @@ services:
     depends_on: {postgres: {condition: service_healthy}}
     environment:
       <<: [*quiet, *s3]
-      MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://camoflow:${POSTGRES_PASSWORD}@postgres/mlflow
+      MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://camoflow:${POSTGRES_PASSWORD:?}@postgres/mlflow
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     ports: ["127.0.0.1:5000:5000"]
 
@@ -113,7 +113,7 @@ services:
       CAMOFLOW_STORE: s3://camoflow/store
       MLFLOW_TRACKING_URI: http://mlflow:5000
       PREFECT_API_URL: http://prefect:4200/api
-      PREFECT_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD}
+      PREFECT_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?}
     volumes: ["workspace:/workspace", "${RECIPES:?set RECIPES to the folder of your recipes}:/recipes:ro"]
     deploy:
       resources:

@@ -1,5 +1,6 @@
 """Is an object hidden or obvious? A linear classifier on how it and its surroundings look, and how they differ."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,8 @@ _RING = 4  # patches
 _OPPONENT_COLOURS = ((0.3, 0.59, 0.11), (0.5, -0.5, 0.0), (0.25, 0.25, -0.5))
 # The few contrast figures would drown among thousands of appearance features under one penalty.
 _CONTRAST_EMPHASIS = 10
-_PENALTY = 0.25
+_PENALTY = 0.05
+_COST_OF_A_MISS = 3  # giving up a hidden object is this many times worse than flagging an obvious one
 # A linear classifier is overconfident, and a chance near 0 would erase its mistakes from an 8-bit map for good.
 _DOUBT = 0.1
 
@@ -32,7 +34,7 @@ def describe(areas_khw: Tensor, features_chw: Tensor, pixels_chw: Tensor, layers
     inside = F.avg_pool2d(areas_khw[:, None], areas_khw.shape[-1] // grid)
     covered = (inside > 0.1 * inside.amax((2, 3), keepdim=True)).float()
     ring = F.max_pool2d(covered, 2 * _RING + 1, 1, _RING) - covered
-    shares = torch.cat([inside, ring], 1).flatten(2) + 1e-9
+    shares = torch.cat([inside, ring], 1).flatten(2).clamp(min=1e-9)
     shares = shares / shares.sum(2, keepdim=True)
     means = shares @ features_chw.flatten(1).T.float()
     unit = F.normalize(means.unflatten(2, (layers, -1)), dim=3)
@@ -95,7 +97,7 @@ class CamouflageScorer(nn.Module):
         logits = torch.stack([example.description for example in validation]) @ self.weight.cpu() + self.bias.cpu()
         shift = torch.zeros(())
         _minimise(lambda: _balanced_loss(logits + shift, validation) + 0.01 * shift.square(), shift)
-        self.bias += float(shift)
+        self.bias += float(shift) + math.log(_COST_OF_A_MISS)
         labels, weights = _labels_and_weights(validation)
         return {"validation_camouflage_accuracy": float(weights @ ((logits + shift > 0) == labels).float())}
 

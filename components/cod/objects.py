@@ -43,8 +43,8 @@ def spread(areas: Tensor, chances: Tensor) -> Tensor:
     steps = torch.arange(areas.shape[-1], device=areas.device) / areas.shape[-1]
     fading = torch.exp(-(steps[:, None] - steps).abs() / _REACH)
     influence = torch.where(areas.sum(0) > 0, areas, fading @ areas @ fading)
-    tiny = 1e-35  # with no objects at all, the map stays as it is
-    return ((influence * chances[:, None, None]).sum(0) + tiny) / (influence.sum(0) + tiny)
+    total = influence.sum(0)
+    return torch.where(total > 0, (influence * chances[:, None, None]).sum(0) / total, 1.0)
 
 
 def probabilities(logits_hw: Tensor, weights_hw: Tensor | None, size_hw: tuple[int, ...]) -> Tensor:

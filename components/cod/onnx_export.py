@@ -37,7 +37,7 @@ def export_onnx(model: Segmenter[Any], file: Path) -> float:
     images = [model.squash(draw_creature(np.random.default_rng(n), hidden=n == 0)[0])[None] for n in range(2)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with scratch_beside(file) as scratch, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        names = {"input_names": ["image"], "output_names": ["probability"]}
+        names: dict[str, Any] = {"input_names": ["image"], "output_names": ["probability"]}
         torch.onnx.export(
             portable, (torch.from_numpy(images[0]),), scratch, external_data=False, verbose=False, **names
         )

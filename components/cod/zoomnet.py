@@ -67,7 +67,7 @@ class ScaleMixer(nn.Module):
         large = self.large_after(_max_plus_mean(self.large_before(large), main.shape[-1]))
         scales = [large, self.main(main), self.small_after(at_size_of(self.small_before(small), main))]
         weights = self.weigh(torch.cat(scales, 1)).softmax(1)
-        mixed: Tensor = sum(weights[:, number, None] * scale for number, scale in enumerate(scales))
+        mixed: Tensor = weights[:, :1] * scales[0] + weights[:, 1:2] * scales[1] + weights[:, 2:] * scales[2]
         return mixed
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from camoflow.components.datasets.listing import as_text, is_image_file
-from camoflow.components.datasets.names import split_named, split_of, stem_of, without_suffix
+from camoflow.components.datasets.names import split_named, split_of, without_suffix
 from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
 
 DIFF_COD_SUFFIX = "-0"
@@ -115,13 +115,12 @@ def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[
 
     photos = [place for place in places if not is_mask(place) and place.role not in _OTHER_MAP_WORDS]
     masks = [place for place in places if is_mask(place)]
-    photo_stems = {stem_of(photo.file).lower().removesuffix(DIFF_COD_SUFFIX) for photo in photos}
-    photo_stems |= {stem_of(photo.file).lower() for photo in photos}
-    labels = [place for place in places if is_mask(place) or place.role in _OTHER_MAP_WORDS]
-    in_image_folders = any(photo.role == "image" for photo in photos)
-    if not in_image_folders and not any(
-        _MASK_NAME_SUFFIX.sub("", stem_of(p.file)).lower() in photo_stems for p in labels
-    ):
+    labels = (place for place in places if is_mask(place) or place.role in _OTHER_MAP_WORDS)
+    labelled = {
+        name for label in labels for name in (label.name.lower(), _MASK_NAME_SUFFIX.sub("", label.name).lower())
+    }
+    photo_names = (name for photo in photos for name in _names_with_and_without_split(photo.name))
+    if not any(photo.role == "image" for photo in photos) and labelled.isdisjoint(photo_names):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
     return photos, masks, findings

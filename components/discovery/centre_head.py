@@ -80,4 +80,4 @@ def peaks(logits_hw: Tensor, boxes_hw4: Tensor, min_score: float) -> Detections:
 
 
 def _cell_centres(rows: int, columns: int) -> Floats:
-    return np.asarray((np.dstack(np.mgrid[:rows, :columns][::-1]) + 0.5) * STRIDE, np.float32)
+    return np.asarray((np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) + 0.5) * STRIDE, np.float32)

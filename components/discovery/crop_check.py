@@ -103,7 +103,10 @@ class CropCheck(nn.Module):
             self.site_likeness[: len(site)] = self._with_neighbours(site, own)
         others = [torch.cat([wanted[:n], wanted[n + 1 :]]).flatten(0, 1) for n in range(len(wanted))]
         left_out = [self._likeness(one, rest).mean() for one, rest in zip(wanted, others, strict=True) if len(rest)]
-        typical = torch.stack(left_out).median() if left_out else torch.tensor(_LONE_EXAMPLE)
+        typical = torch.stack(left_out).median() if left_out else site.new_tensor(_LONE_EXAMPLE)
+        if len(own):
+            # Studio shots resemble each other more than they do the same thing outdoors, so the site's best count too.
+            typical = typical.minimum(self.site_likeness[: len(site)].quantile(0.9).maximum(typical / 2))
         self.scale.copy_(torch.tensor([float(typical), max(float(own.std()) if len(own) > 1 else 0, _MIN_SPREAD)]))
 
     def _centred(self, embeddings: Tensor) -> Tensor:

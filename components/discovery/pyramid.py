@@ -51,7 +51,7 @@ def levels(image: Pixels, zoom: float, dino: FrozenDino, device: torch.device, c
 def _tiled_features(pixels: Pixels, dino: FrozenDino, device: torch.device, cache: Path | None) -> Tensor:
     """Features are stitched, not boxes, so an object on a tile's edge is found once and whole."""
     rows, columns = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
-    stitched = None
+    stitched: Tensor | None = None
     for group in batches(product(_spans(rows), _spans(columns)), 8):
         tiles = [pixels[y.start * PATCH : y.stop * PATCH, x.start * PATCH : x.stop * PATCH] for y, x in group]
         for (y, x), features in zip(

@@ -6,6 +6,7 @@ the kept boxes, matched the same way at IoU 0.5.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def summarise_boxes(images: Sequence[BoxScore]) -> dict[str, float]:
         return {}
     objects, hits = sum(image.objects for image in images), sum(image.hits for image in images)
     false_alarms = sum(image.false_alarms for image in images)
-    metrics = {}
+    metrics: dict[str, Any] = {}
     if objects:
         precisions = _average_precisions(images, objects)
         metrics = {"ap50": precisions[0], "ap": np.mean(precisions), "recall": hits / objects}

@@ -63,7 +63,9 @@ def _recolour(sprite: Pixels, rng: np.random.Generator) -> Pixels:
     hue += np.uint8(rng.integers(256) if rng.random() < 0.5 else 0)
     saturation = cv2.convertScaleAbs(saturation, alpha=rng.uniform(0.6, 1.6))
     levels = (np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.5) * 255 * rng.uniform(0.75, 1.15)).clip(0, 255)
-    colours = cv2.cvtColor(cv2.merge([hue, saturation, levels.astype(np.uint8)[value]]), cv2.COLOR_HSV2RGB_FULL)
+    colours = cv2.cvtColor(
+        cv2.merge([hue, saturation, cv2.LUT(value, levels.astype(np.uint8))]), cv2.COLOR_HSV2RGB_FULL
+    )
     return np.dstack([colours, sprite[..., 3]])
 
 

@@ -105,7 +105,7 @@ def _place(
     """Paste where enough of it, and of all that is `placed` (visible mask, full area), stays in view."""
     sprite = feather(sprite, rng.uniform(0.3, 1))
     height, width = sprite.shape[:2]
-    area = np.count_nonzero(sprite[..., 3] > 127)
+    area = int(np.count_nonzero(sprite[..., 3] > 127))
     overhang = 0.25 if settings.object_rule == "augreal" else 0
     for _ in range(_PLACES_TRIED if area else 0):
         top, left = (

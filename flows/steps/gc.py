@@ -49,7 +49,7 @@ def _collect(workspace: Workspace, keep: int, agreed: Collected | None = None) -
     registry = Registry(Tracker(workspace))
     protected = _protected_models(registry, keep)
     runs = (registry.client.get_run(model.run_id) for model in protected)
-    needed = {used.dataset.digest for run in runs for used in run.inputs.dataset_inputs}
+    needed = {used.dataset.digest for run in runs if run.inputs for used in run.inputs.dataset_inputs}
     if agreed:  # versions that have aged since the plan was shown stay
         needed |= {
             e.version for name in store.names() for e in store.versions(name) if e.reference not in agreed.versions

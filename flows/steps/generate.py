@@ -16,6 +16,7 @@ from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import Work, spread
 from camoflow.flows.steps.ingest import Source, open_data
 from camoflow.flows.steps.publishing import Published, publish
+from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
@@ -63,6 +64,7 @@ def generate_camdiff(
 
         return check_generated(dataset, source.dataset, store.blobs, chosen.min_acceptance)
 
+    collect_reviews(start_database=False)
     return publish(store, name, built, origin, check)
 
 

@@ -22,6 +22,7 @@ from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import Work, spread
 from camoflow.flows.steps.ingest import Source, open_data
 from camoflow.flows.steps.publishing import Published, publish, rejected
+from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
@@ -54,6 +55,7 @@ def generate_pseudo(
     store = workspace.store
     weights = chosen.background_rule != "none" and weights_fingerprint(locate_weights(chosen.backbone, "backbone"))
     inputs = {"examples": open_data(examples), "scenes": open_data(scenes, format="images")}
+    collect_reviews(start_database=False)
     gone = rejected(store)
     inputs = {
         part: replace(d, dataset=d.dataset.only(s for s in d.dataset.samples if not is_rejected(s, gone)))

@@ -8,24 +8,24 @@ from camoflow.components.datasets.shards import Built
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.mongodb import NoDatabase
 from camoflow.infra.reviews import all_reviews
+from camoflow.infra.services import find_service
+from camoflow.infra.viewer.connection import connected
+from camoflow.infra.viewer.tags import keep_all_tags
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
 
 
-def collect_reviews() -> int:
-    """Copy all tags from FiftyOne into the store, and count the samples that have any."""
-    from camoflow.infra.viewer.connection import connected
-    from camoflow.infra.viewer.tags import keep_all_tags
-
+def collect_reviews(start_database: bool = True) -> None:
+    """Copy all tags from FiftyOne into the store. `browse` and `down` do so before they stop the database."""
     workspace = Workspace.current()
-    if os.environ.get("FIFTYONE_DATABASE_URI") or (workspace.root / "mongodb").exists():
+    own = (workspace.root / "mongodb").exists() if start_database else find_service(workspace, "mongodb")
+    if own or os.environ.get("FIFTYONE_DATABASE_URI"):
         try:
             with connected(workspace):
                 keep_all_tags(workspace.store)
         except NoDatabase as error:
             log.warning("Tags that are only in FiftyOne could not be read, and wait for a later run: %s", error)
-    return len(all_reviews(workspace.store))
 
 
 @uses_store

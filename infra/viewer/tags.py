@@ -27,6 +27,9 @@ def keep_tags(store: Store, dataset: Any) -> None:
     if not dataset.info.get("camoflow_key") or not dataset.has_field("record"):
         return
     everything = dataset.select_group_slices() if dataset.group_field else dataset
+    state = f"{everything.max('last_modified_at')} {len(everything)}"
+    if dataset.info.get("camoflow_tags_kept") == state:
+        return
     fields = [n for n, f in dataset.get_field_schema().items() if getattr(f, "document_type", None) is fo.Detections]
     fields = [name for name in fields if name != "region"]
     columns = ["identity", "record", "tags", *(f"{name}.detections" for name in fields)]
@@ -46,6 +49,8 @@ def keep_tags(store: Store, dataset: Any) -> None:
         elif identity in known:
             changed.setdefault(identity, None)
     update_reviews(store, dataset.name, changed)
+    dataset.info["camoflow_tags_kept"] = state
+    dataset.save()
 
 
 def _tagged_box(detection: Any, sample: Sample) -> TaggedBox:

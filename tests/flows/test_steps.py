@@ -149,7 +149,7 @@ def test_discover_with_real_weights_finds_bottles_and_leaves_balls(workspace, tm
     from camoflow.components.demo_images import draw_litter_demo
 
     draw_litter_demo(tmp_path, scenes=16, test=12)
-    settings = {"images": 200, "epochs": 6, "real_windows": 100, "checker": "facebook/dinov2-small"}
+    settings = {"images": 240, "epochs": 10, "real_windows": 100, "checker": "facebook/dinov2-small"}
     found = camoflow.discover(tmp_path / "examples", tmp_path / "scenes", "bottles", tmp_path / "out", **settings)
     assert (tmp_path / "out/examples.jpg").exists()
     boxes = json.loads((tmp_path / "out/detections.json").read_text())["annotations"]
@@ -191,4 +191,4 @@ def test_the_guide_to_adding_a_model_works_from_outside_the_package(workspace, d
     camoflow.train(name, drawn / "train", "mine", epochs=2, input_side=64)
     assert camoflow.evaluate("mine", drawn / "test").datasets["test"].images == 6
     assert camoflow.export_model("mine", tmp_path / "mine.onnx").out.exists()
-    assert camoflow.models().architectures[name] == {"task": "masks", "parameters": 2913}
+    assert camoflow.models().architectures[name] == {"task": "masks", "parameters": 2945}

@@ -68,7 +68,7 @@ def test_the_gate_matches_stock_clip_and_adds_up_a_family(tiny):
     inputs = CLIPProcessor.from_pretrained(tiny.clip)(
         text=gate.subjects, images=list(map(Image.fromarray, images)), padding=True, return_tensors="pt"
     )
-    stock = CLIPModel.from_pretrained(tiny.clip)(**inputs).logits_per_image.softmax(1).detach()
+    stock = CLIPModel.from_pretrained(tiny.clip)(**inputs).logits_per_image.softmax(1).detach().numpy()
     scores = [score for score, _ in gate.scores(images, ["cat", "pipefish"])]
     assert scores == pytest.approx([stock[0, 0], stock[1, 1] + stock[1, 2]], abs=1e-5)
 

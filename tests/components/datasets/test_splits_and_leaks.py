@@ -40,7 +40,7 @@ def test_a_copy_is_a_leak_but_another_frame_of_a_fixed_camera_is_not(tmp_path, b
 
 
 def test_test_data_never_trains(salient, blobs):
-    assert {sample.split for sample in split_for_training([salient], None, blobs).seen} == {"train"}
+    assert {sample.name.partition("/")[0] for sample in split_for_training([salient], None, blobs).seen} == {"train"}
     only_test = salient.only(replace(sample, split="test") for sample in salient.samples)
     with pytest.raises(CamoflowError, match="test data"):
         split_for_training([only_test], None, blobs)
