@@ -1,7 +1,8 @@
 """Where state lives: `$CAMOFLOW_HOME`, else `./.camoflow`; and datasets in `$CAMOFLOW_STORE`, else within it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -60,14 +61,22 @@ def uses_store(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
     @wraps(function)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if _in_use.get():
+        with _holding_the_store():
             return function(*args, **kwargs)
-        workspace = Workspace.current()
-        token = _in_use.set(workspace)
-        try:
-            with working(workspace.store.storage):
-                return function(*args, **kwargs)
-        finally:
-            _in_use.reset(token)
 
     return guarded
+
+
+@contextmanager
+def _holding_the_store() -> Iterator[None]:
+    # Apart from `guarded`, which Prefect pickles whole for Dask, and a context variable cannot be pickled.
+    if _in_use.get():
+        yield
+        return
+    workspace = Workspace.current()
+    token = _in_use.set(workspace)
+    try:
+        with working(workspace.store.storage):
+            yield
+    finally:
+        _in_use.reset(token)

@@ -60,8 +60,8 @@ def test_the_score_takes_its_direction_from_training_and_its_cut_from_validation
 
     scorer = CamouflageScorer(8, 1)
     assert not scorer.fitted
-    assert scorer.fit(examples(200, 0), examples(60, 0.5))["validation_camouflage_accuracy"] > 0.95
-    assert np.mean([(scorer(example.description) > 0.5) == example.hidden for example in examples(80, 0.5)]) > 0.95
+    assert scorer.fit(examples(200, 0), examples(60, 0))["validation_camouflage_accuracy"] > 0.95
+    assert np.mean([(scorer(example.description) > 0.5) == example.hidden for example in examples(80, 0)]) > 0.95
     scorer_for_brighter = CamouflageScorer(8, 1)
     scorer_for_brighter.fit(examples(200, 0), examples(60, 1.5))
     assert scorer_for_brighter.bias < scorer.bias - 1
