@@ -16,7 +16,7 @@ from camoflow.components.datasets.images import (
     encode_png,
     read_source,
 )
-from camoflow.components.datasets.layout import LABEL_SUFFIXES, recognise_images
+from camoflow.components.datasets.layout import LABEL_SUFFIXES, MAPS_LEFT_OUT, recognise_images
 from camoflow.components.datasets.listing import as_text, list_files
 from camoflow.components.datasets.names import without_suffix
 from camoflow.components.datasets.sample import Finding
@@ -48,10 +48,11 @@ def photos_at(path: Path) -> tuple[list[Photo], list[Finding]]:
     """One image file, or every photo under a folder."""
     root, (files, findings) = (path.parent, ([path.name], [])) if path.is_file() else (path, list_files(path))
     layout = recognise_images(file for file in files if not file.lower().endswith(LABEL_SUFFIXES))
+    # Beside masks, the image folder is only the layout. Anywhere else it is part of the path to mirror.
+    in_dataset = any(finding.fault == MAPS_LEFT_OUT for finding in layout.findings)
     photos = [
         Photo(
-            # a.jpg and a.png keep their suffixes in a dataset, but here both would be written as a.png.
-            without_suffix(entry.name) if entry.name.endswith(Path(entry.image_file).suffix) else entry.name,
+            entry.name if in_dataset else as_text(without_suffix(entry.image_file)),
             as_text(entry.image_file),
             partial(_read_photo, root / entry.image_file),
         )

@@ -8,7 +8,8 @@ from camoflow.components.errors import CamoflowError
 def choose_device(name: str = "auto") -> torch.device:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
-        return accelerator or torch.device("cpu")
+        # Other accelerators lack some of the operations that we use, so they have to be asked for.
+        return torch.device("cuda" if accelerator and accelerator.type == "cuda" else "cpu")
     available = ["cpu"]
     if accelerator:
         available += [accelerator.type, *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))]

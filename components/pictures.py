@@ -34,7 +34,8 @@ def overlay(
         picture = cv2.blendLinear(tint, picture, strength, 1 - strength)
     for mask, colour in outlines:
         small = cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        cv2.drawContours(picture, cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour, line)
+        contours = cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        cv2.drawContours(picture, contours, -1, colour, 2 * line)
     for box in boxes:
         if box.kept:
             left, top, right, bottom = (round(edge * scale) for edge in box.xyxy)

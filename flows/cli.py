@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from io import TextIOWrapper
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option, Typer, confirm
@@ -359,6 +360,8 @@ def gc(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a scheduler's locale may be plain ASCII
     log = logging.getLogger("camoflow")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -7,16 +7,13 @@ from prefect import flow
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.hashing import digest
-from camoflow.components.pseudo.request import choose_label
-from camoflow.components.pseudo.settings import PRESETS
 from camoflow.components.study.report import render_report
 from camoflow.components.study.results import Cell, detection_table
 from camoflow.flows.orchestration import step
 from camoflow.flows.recipes import DiscoveryRecipe, Settings, Trial
 from camoflow.flows.shards import on_cluster
 from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.ingest import open_data
-from camoflow.flows.steps.pseudo import generate_pseudo, pseudo_settings
+from camoflow.flows.steps.pseudo import generate_pseudo, pseudo_settings, request_label
 from camoflow.flows.steps.report import keep_report, worst_case_pictures
 from camoflow.flows.steps.reviews import publish_reviewed_boxes
 from camoflow.flows.steps.train import check_model, train
@@ -94,7 +91,7 @@ def _cells(
 
 
 def _label(recipe: DiscoveryRecipe, inputs: dict[str, str]) -> str:
-    return choose_label(open_data(inputs["examples"]).dataset, recipe.label, recipe.name)
+    return request_label(inputs["examples"], inputs.get("labelled"), recipe.label, recipe.name)
 
 
 def check_recipe(recipe: DiscoveryRecipe) -> None:
@@ -106,9 +103,7 @@ def check_recipe(recipe: DiscoveryRecipe) -> None:
 
 
 def _model_settings(recipe: DiscoveryRecipe, trial: Trial) -> Settings:
-    preset, architecture = PRESETS[trial.preset or recipe.preset], trial.architecture(recipe)
-    settings = preset.model if architecture == preset.architecture else {}
-    return settings | (recipe.models.get(architecture) or {}) | trial.settings
+    return (recipe.models.get(trial.architecture(recipe)) or {}) | trial.settings
 
 
 def _suffix(*differences: object) -> str:

@@ -2,10 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from camoflow.components.datasets.sample import Sample
 from camoflow.infra.blobs import blob_key
 from camoflow.infra.manifest import ROLES
 from camoflow.infra.reviews import all_reviews
@@ -23,7 +21,7 @@ class Garbage:
     stages: list[list[Stored]]
 
 
-def find_garbage(store: Store, keep_last: int, needed: set[str], needed_samples: Iterable[Sample] = ()) -> Garbage:
+def find_garbage(store: Store, keep_last: int, needed: set[str]) -> Garbage:
     """`needed` holds versions that must stay; what a kept version was made from stays too."""
     entries = {item: store.read_entry(item.key) for item in store.storage.listing("datasets")}
     by_reference = {entry.reference: entry for entry in entries.values()}
@@ -39,8 +37,7 @@ def find_garbage(store: Store, keep_last: int, needed: set[str], needed_samples:
     used = {key for reference in kept for key in _files_of(store, by_reference[reference])}
     # A manifest's bytes may differ between two publications of one version.
     used |= {blob_key(entry.manifest) for entry in entries.values() if entry.reference in kept}
-    people_need = [*needed_samples, *(review.sample for review in all_reviews(store))]
-    used |= {blob_key(blob) for sample in people_need for blob in sample.blobs}
+    used |= {blob_key(blob) for review in all_reviews(store) for blob in review.sample.blobs}
     dropped = sorted(by_reference.keys() - kept)
     released = {key for reference in dropped for key in _files_of(store, by_reference[reference])}
     too_old = time.time() - GRACE_SECONDS

@@ -28,6 +28,8 @@ from camoflow.infra.workspace import Workspace
 EXPERIMENTS = {"masks": "camouflage", "boxes": "discovery"}
 _LIBRARIES = ("camoflow", "torch", "transformers", "numpy", "pillow", "opencv-python-headless")
 _MAX_PARAMETER_LENGTH = 6000
+# Without it, the UI opens an experiment on its pages for language models.
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,10 @@ class Tracker:
         }
         tags |= {f"version.{library}": version(library) for library in _LIBRARIES}
         tags["version.python"] = platform.python_version()
-        run = Run(self.client, self.client.create_run(self._experiment(task), tags=tags, run_name=name).info.run_id)
+        run = Run(
+            self.client,
+            self.client.create_run(self._experiment(task), tags=tags, run_name=f"{step} {name}").info.run_id,
+        )
         try:
             logged = [Param(name, str(value)[:_MAX_PARAMETER_LENGTH]) for name, value in parameters.items()]
             self.client.log_batch(run.id, params=logged)
@@ -117,7 +122,7 @@ class Tracker:
                 f"{store.rstrip('/')}/mlflow/{name}" if is_remote(store) else str(self.workspace.folder("mlflow", name))
             )
             with suppress(MlflowException):  # another process may get there first
-                self.client.create_experiment(name, None if is_served(self.uri) else own)
+                self.client.create_experiment(name, None if is_served(self.uri) else own, _OPENS_ON_RUNS)
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             raise MlflowException(f"The experiment '{name}' could not be created.")

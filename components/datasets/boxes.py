@@ -18,6 +18,8 @@ def fit_boxes(
     boxes: Sequence[Box], frame: tuple[int, int] | None, image: Preview
 ) -> tuple[tuple[Box, ...], list[Repair]]:
     """From the frame that the labels assume to the decoded image's pixels, clipped to the image."""
+    # A file of predictions lists boxes under the threshold too, and those are no labels.
+    boxes = [box for box in boxes if box.kept]
     size = (image.width, image.height)
     frame = frame or size
     repairs: list[Repair] = []

@@ -12,6 +12,7 @@ from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
 
 DIFF_COD_SUFFIX = "-0"
 NORMALISED = (1, 1)
+MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
 
 _IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
@@ -50,7 +51,8 @@ class _Place:
 
 def recognise_images(files: Iterable[str]) -> Layout:
     """The photos of a folder, leaving out any masks that lie beside them."""
-    photos, _, findings = _sort_files(files)
+    photos, masks, findings = _sort_files(files)
+    findings += _left_out(masks, "masks")
     counts = Counter(photo.name for photo in photos)
     # a.jpg and a.png are two photos, and only their suffixes tell them apart.
     names = [p.name if counts[p.name] == 1 else _name_with_suffix(p, photos) for p in photos]
@@ -123,7 +125,13 @@ def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[
     if not any(photo.role == "image" for photo in photos) and labelled.isdisjoint(photo_names):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
-    return photos, masks, findings
+    others = [place for place in places if place.role in _OTHER_MAP_WORDS and not is_mask(place)]
+    return photos, masks, findings + _left_out(others, "edge, instance or other maps")
+
+
+def _left_out(maps: list[_Place], what: str) -> list[Finding]:
+    detail = f"{len(maps)} files such as this one were taken for {what}, and not read"
+    return [Finding(first.file, "marked", MAPS_LEFT_OUT, detail) for first in maps[:1]]
 
 
 def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:

@@ -108,12 +108,9 @@ class Dataset:
     def labels(self) -> list[str]:
         return sorted({box.label for sample in self.samples for box in sample.boxes})
 
-    def with_label(self, label: str, renamed: str | None = None) -> Self:
+    def with_label(self, label: str) -> Self:
         """Other classes' boxes become background."""
-        return self.only(
-            replace(sample, boxes=tuple(replace(b, label=renamed or label) for b in sample.boxes if b.label == label))
-            for sample in self.samples
-        )
+        return self.only(replace(s, boxes=tuple(box for box in s.boxes if box.label == label)) for s in self.samples)
 
     def for_training(self) -> Self:
         """Everything but test data. Once some samples are declared training data, the undeclared ones are not."""

@@ -15,8 +15,9 @@ def validation_flags(samples: Sequence[Sample]) -> list[bool]:
     """Whether each sample is validation data. A photo's copies, variants and neighbouring frames stay on its side."""
     groups = view_groups(samples)
     # A source's own validation folder is respected, and its training folder then stays whole.
-    declared = any(sample.split == "validation" for sample in samples)
-    sides = [sample.split if declared else None for sample in samples]
+    # Pseudo data always declares its sides, which says nothing about the real images beside it.
+    declared = {sample.synthesis is None for sample in samples if sample.split == "validation"}
+    sides = [sample.split if (sample.synthesis is None) in declared else None for sample in samples]
     trained_on = {group for group, side in zip(groups, sides, strict=True) if side == "train"}
     held_out = {group for group, side in zip(groups, sides, strict=True) if side == "validation"} - trained_on
     draws = {group: fraction_from("validation", group) for group in set(groups) - trained_on - held_out}

@@ -1,6 +1,6 @@
 """Finding the real objects in unlabelled scenes. Left there, they would teach a detector "pasted" for "wanted"."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class ObjectFinder:
         self.device = device
         self.cache = cache
 
-    def find(self, scenes: Sequence[Sample], blobs: Blobs) -> list[Mask]:
+    def find(self, scenes: Sequence[Sample], blobs: Blobs) -> Iterator[Mask]:
         """For each scene, at its own size, where real objects may be."""
         objects, ground = self._probe(scenes[:_PROBE_SCENES], blobs)
         centre = ground.mean(0)
@@ -44,14 +44,12 @@ class ObjectFinder:
 
         # Halfway between a typical patch of scene and a typical patch of object, so no share is set by hand.
         threshold = (np.median(likeness(ground)) + np.median(likeness(objects))) / 2
-        masks = []
         for scene in track(scenes, "Searching the scenes"):
             finest = next(levels(load_image(scene, blobs), self.sprites.zoom, self.dino, self.device, self.cache))
             scores = likeness(finest.features_chw.permute(1, 2, 0).float())
             suspects = (scores > max(threshold, np.quantile(scores, 1 - _MAX_ERASED))).astype(np.float32)
             # Interpolating, and cutting low, adds half a patch of margin.
-            masks.append(cv2.resize(suspects, (scene.width, scene.height), interpolation=cv2.INTER_LINEAR) > 0.05)
-        return masks
+            yield cv2.resize(suspects, (scene.width, scene.height), interpolation=cv2.INTER_LINEAR) > 0.05
 
     def _probe(self, scenes: Sequence[Sample], blobs: Blobs) -> tuple[Tensor, Tensor]:
         side = WINDOW * PATCH

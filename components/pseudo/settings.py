@@ -32,13 +32,10 @@ class Preset:
 
     pseudo: dict[str, Any]
     architecture: str
-    model: dict[str, Any]
 
 
-_LARGER = {"backbone": "facebook/dinov2-base"}
 _PAPER = {"images": 5000, "max_objects": 4, "blend": "add", "beta": 0.6, "seam_controls": 0, "views": "whole"}
 PRESETS = {
-    "default": Preset({}, "exemplar", {}),
-    "best": Preset(_LARGER, "exemplar", _LARGER),
-    "paper": Preset(_PAPER, "odr", {}),
+    "default": Preset({}, "exemplar"),
+    "paper": Preset(_PAPER, "odr"),
 }

@@ -22,7 +22,7 @@ def shortcut_table(cells: Sequence[Cell], tests: Sequence[str]) -> Table:
         "Shortcut check: what does each model flag?",
         ["model", "trained on", "hidden object ↑", "added object ↓", "seam with no object ↓", "real salient object ↓"],
         rows,
-        "The share of each thing's pixels above 0.5, never stretched, averaged over images. Only `paste` makes seams.",
+        "The share of each thing's pixels above 0.5, never stretched, over all test sets. Only pasting makes seams.",
     )
 
 

@@ -69,6 +69,8 @@ def by_photo(samples: Sequence[Sample]) -> list[list[Sample]]:
 
 
 def _two_sides(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    if all(sample.split == "validation" for sample in samples):  # someone has chosen to train on a folder of that name
+        samples = [replace(sample, split=None) for sample in samples]
     sides: tuple[list[Sample], list[Sample]] = ([], [])
     for sample, held_out in zip(samples, validation_flags(samples), strict=True):
         sides[held_out].append(sample)

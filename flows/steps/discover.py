@@ -10,15 +10,14 @@ from camoflow.components.datasets.blobs import load_image
 from camoflow.components.datasets.images import encode_jpeg
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.detections import OUTPUTS, Photo, photos_at, write_predictions
-from camoflow.components.errors import CamoflowError, unknown
+from camoflow.components.errors import unknown
 from camoflow.components.files import refuse_clashes, write_whole
 from camoflow.components.pseudo.request import examples_sheet
 from camoflow.components.pseudo.settings import PRESETS, PseudoSettings
-from camoflow.flows.settings import build_settings
 from camoflow.flows.steps.ingest import Source, open_data, source_folder
 from camoflow.flows.steps.models import open_model
-from camoflow.flows.steps.pseudo import generate_pseudo
-from camoflow.flows.steps.train import train
+from camoflow.flows.steps.pseudo import generate_pseudo, request_label
+from camoflow.flows.steps.train import check_model, train
 from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
@@ -65,15 +64,11 @@ def discover(
     for setting in settings.keys() - parts[0] - parts[1]:
         raise unknown("setting of discover called", setting, parts[0] | parts[1])
     for_data, for_model = ({key: value for key, value in settings.items() if key in part} for part in parts)
-    for_model = PRESETS[preset].model | for_model
-    kind(build_settings(kind.Settings, for_model, architecture)).pretrained_weights()
+    check_model(architecture, for_model)
     workspace = Workspace.current()
     photos, findings = _photos(scenes)
     refuse_clashes(Path(out), (*OUTPUTS, _SHEET), (photo.name for photo in photos))
-    if corrected is not None and open_data(corrected).dataset.kind != "boxes":
-        raise CamoflowError(f"'{corrected}' holds no boxes. --corrected takes images with COCO, YOLO or VOC labels.")
-
-    label = label or (None if open_data(examples).dataset.labels else name)
+    label = request_label(examples, corrected, label, name)
     pseudo = generate_pseudo(
         examples, scenes, f"{name}-pseudo", label, shots, look_alikes, preset, seed, device, **for_data
     )

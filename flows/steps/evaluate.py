@@ -67,7 +67,7 @@ def evaluate(
     if run is None:
         # With its model's settings on it, an evaluation can be compared with another in one table.
         parameters = {**predictor.parameters, "model": predictor.reference}
-        with tracker.run(predictor.task, "evaluate", f"{predictor.name}: evaluate", key, parameters) as run:
+        with tracker.run(predictor.task, "evaluate", predictor.name, key, parameters) as run:
             scores = {
                 test.label: _score_and_log(predictor, test, position >= len(ordinary), run)
                 for position, test in enumerate(tests)

@@ -99,6 +99,18 @@ def _work(request: Request, settings: PseudoSettings, workspace: Workspace) -> W
     return generation.painter(request, settings, workspace.store.blobs)
 
 
+def request_label(examples: Source, labelled: Source | None, label: str | None, name: str) -> str:
+    """The label that was given, else the one that the request's boxes have, else the detector's name."""
+    if (given := open_data(examples).dataset).labels:
+        label = choose_label(given, label, name)
+    if labelled is None:
+        return label or name
+    real = open_data(labelled).dataset
+    if real.kind != "boxes":
+        raise CamoflowError(f"'{labelled}' holds no boxes. Expected images with COCO, YOLO, DOTA or VOC labels.")
+    return choose_label(real, label, name)
+
+
 def pseudo_settings(preset: str, settings: dict[str, Any]) -> PseudoSettings:
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)

@@ -30,7 +30,7 @@ def keep_report(name: str, task: str, contents: object, render: Callable[[], dic
     key = digest("report", ALGORITHM_VERSION, name, repr(contents))
     run = tracker.finished(task, key)
     if run is None:
-        with tracker.run(task, "report", f"{name}: report", key, {"recipe": name}) as run:
+        with tracker.run(task, "report", name, key, {"recipe": name}) as run:
             for path, data in render().items():
                 run.log_file(f"{key[:8]}/{path}", data)
     return Path(tracker.client.download_artifacts(run.id, key[:8], str(workspace.folder("reports", name))))

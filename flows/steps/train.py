@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from camoflow.components.model import Model, ModelSettings, predict_samples
 from camoflow.components.pictures import contact_sheet, illustrate
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.training.data import TrainingData, split_for_training
+from camoflow.components.training.loop import fit
 from camoflow.components.weights import weights_fingerprint
 from camoflow.flows.ranks import train_on_ranks
 from camoflow.flows.settings import build_settings
@@ -49,6 +50,27 @@ class Trained:
         return f"{self.name}@{self.version}"
 
 
+@dataclass(frozen=True)
+class _Job:
+    architecture: str
+    task: str
+    settings: ModelSettings
+    inputs: list[Data]
+    negatives: list[Data]
+    seed: int
+    device: torch.device
+    key: str  # stands for all that decides the result
+
+    def prepare(self) -> tuple[Model[Any], TrainingData]:
+        workspace = Workspace.current()
+        blobs, negatives = workspace.store.blobs, self.negatives[0].dataset if self.negatives else None
+        split = split_for_training([given.dataset for given in self.inputs], negatives, blobs)
+        blobs.prefetch(blob for sample in split.seen for blob in sample.blobs)
+        model = new_model(self.architecture, self.settings, self.device, self.seed)
+        model.feature_cache = workspace.cache("features")
+        return model, split
+
+
 @uses_store
 def train(
     architecture: str,
@@ -68,62 +90,23 @@ def train(
     """
     check_name(name)
     require(processes >= 1, "processes", processes, "at least 1")
-    blank = check_model(architecture, settings)
-    if not blank.needs_training:
-        raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
-    target = choose_device(device)
+    job = _plan(architecture, data, salient, seed, device, settings)
+    # Under a launcher every process is here. The first alone logs and registers, and none may skip the training.
+    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    if launched and os.environ["RANK"] != "0":
+        fit(*job.prepare(), seed)
+        sys.exit()
     workspace = Workspace.current()
-    inputs, chosen = _training_sets(blank, open_all(data), "label" in settings)
-    negatives = open_all(salient or ())
-    if negatives and (blank.task, negatives[0].dataset.kind) != ("masks", "masks"):
-        raise CamoflowError("--salient is for camouflage models, and takes photos with masks.")
-
-    versions = [[given.entry.version for given in part] for part in (inputs, negatives)]
-    weights = [weights_fingerprint(folder) for folder in blank.pretrained_weights().values()]
-    key = digest(architecture, blank.version, asdict(chosen), weights, seed, versions)
-    resume_folder = workspace.cache("training") / key
-    distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    if distributed and target.type == "cuda":
-        target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-
-    def prepare() -> tuple[Model[Any], TrainingData]:
-        blobs = workspace.store.blobs
-        split = split_for_training([d.dataset for d in inputs], negatives[0].dataset if negatives else None, blobs)
-        blobs.prefetch(blob for sample in split.seen for blob in sample.blobs)
-        model = new_model(architecture, chosen, target, seed)
-        model.feature_cache = workspace.cache("features")
-        return model, split
-
-    if distributed and os.environ["RANK"] != "0":
-        from camoflow.components.training.loop import fit
-
-        fit(*prepare(), seed)
-        sys.exit()  # the first process alone logs and registers
     tracker = Tracker(workspace)
-    registry = Registry(tracker)
-    earlier = tracker.finished(blank.task, key)
+    earlier = tracker.finished(job.task, job.key)
     if processes > 1 and not earlier:
-        references = [{given.label: given.entry.reference for given in part} for part in (inputs, negatives)]
+        references = [{given.label: given.entry.reference for given in part} for part in (job.inputs, job.negatives)]
         arguments = {"architecture": architecture, "name": name, "seed": seed, "device": device, **settings}
         train_on_ranks(processes, arguments | {"data": references[0], "salient": references[1]})
-    # A second caller waits, and then finds the work done. Other ranks are already training, so they need us either way.
-    with FileLock(resume_folder.with_suffix(".lock")):
-        run = None if distributed else tracker.finished(blank.task, key)
-        if run is None:
-            model, split = prepare()
-            parameters = {"architecture": architecture, "seed": seed, "device": target.type, **asdict(chosen)}
-            parameters |= {"data": " + ".join(d.label for d in inputs), "salient": "".join(d.label for d in negatives)}
-            parameters |= {"training_samples": len(split.train), "validation_samples": len(split.validation)}
-            parameters |= {"processes": os.environ.get("WORLD_SIZE", 1)}
-            with tracker.run(blank.task, "train", f"{name}: train", key, parameters) as run:
-                _log_inputs(run, inputs, negatives)
-                _fit_and_log(model, split, seed, resume_folder, run)
-                with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
-                    save_checkpoint(model, architecture, Path(scratch, "checkpoint"))
-                    registry.log_model(run, Path(scratch, "checkpoint"), Dataset(blank.task, tuple(split.seen)))
-            shutil.rmtree(resume_folder)
-            workspace.trim_caches()
-        registered = registry.register(name, run, architecture, blank.task)
+    # A second caller waits, and then finds the work done.
+    with FileLock(workspace.cache("training") / f"{job.key}.lock"):
+        run = (not launched and tracker.finished(job.task, job.key)) or _run(job, name, tracker)
+        registered = Registry(tracker).register(name, run, architecture, job.task)
     return Trained(name, registered.version, run.id, earlier is not None, json.loads(run.read_file(_SUMMARY)))
 
 
@@ -137,34 +120,61 @@ def check_model(architecture: str, settings: Mapping[str, Any], task: str | None
     return model
 
 
-def _training_sets(model: Model[Any], inputs: list[Data], label_given: bool) -> tuple[list[Data], ModelSettings]:
-    """For a detector, only the boxes of its label; and its settings, with that label filled in."""
+def _plan(
+    architecture: str, data: Sources, salient: Source | None, seed: int, device: str, settings: Mapping[str, Any]
+) -> _Job:
+    blank = check_model(architecture, settings)
+    if not blank.needs_training:
+        raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
+    target = choose_device(device)
+    if target.type == "cuda" and "LOCAL_RANK" in os.environ:
+        target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    inputs, negatives, chosen = open_all(data), open_all(salient or ()), blank.settings
+    require(bool(inputs), "data", data, "at least one dataset")
     for given in inputs:
-        if given.dataset.kind != model.task and model.needs_labels:
-            raise CamoflowError(f"This model learns from {model.task}, and '{given.label}' has none.")
-    if model.task != "boxes" or not inputs:
-        return inputs, model.settings
-    label = choose_label(inputs[0].dataset, model.settings.label if label_given else None)
-    labelled = [replace(given, dataset=given.dataset.with_label(_own_label(given, label), label)) for given in inputs]
-    return labelled, replace(model.settings, label=label)
+        if given.dataset.kind != blank.task and blank.needs_labels:
+            raise CamoflowError(f"{architecture} learns from {blank.task}, and '{given.label}' has none.")
+    if negatives and (blank.task, negatives[0].dataset.kind) != ("masks", "masks"):
+        raise CamoflowError("--salient is for camouflage models, and takes photos with masks.")
+    if blank.task == "boxes":
+        label = choose_label(inputs[0].dataset, chosen.label if "label" in settings else None)
+        inputs = [replace(d, dataset=d.dataset.with_label(choose_label(d.dataset, label))) for d in inputs]
+        chosen = replace(chosen, label=label)
+    versions = [[given.entry.version for given in part] for part in (inputs, negatives)]
+    weights = [weights_fingerprint(folder) for folder in blank.pretrained_weights().values()]
+    key = digest(architecture, blank.version, asdict(chosen), weights, seed, versions)
+    return _Job(architecture, blank.task, chosen, inputs, negatives, seed, target, key)
 
 
-def _own_label(given: Data, label: str) -> str:
-    """A labelling tool may rename the class, which is unambiguous if it is the only one."""
-    labels = given.dataset.labels
-    return labels[0] if len(labels) == 1 else choose_label(given.dataset, label)
-
-
-def _log_inputs(run: Run, inputs: Sequence[Data], negatives: Sequence[Data]) -> None:
-    for given in inputs:
-        run.log_dataset(given.entry, "training")
-    for given in negatives:
-        run.log_dataset(given.entry, "salient")
+def _run(job: _Job, name: str, tracker: Tracker) -> Run:
+    workspace = tracker.workspace
+    resume_folder = workspace.cache("training") / job.key
+    model, split = job.prepare()
+    parameters = {
+        "architecture": job.architecture,
+        "data": " + ".join(given.label for given in job.inputs),
+        "salient": "".join(given.label for given in job.negatives),
+        "training_samples": len(split.train),
+        "validation_samples": len(split.validation),
+        "seed": job.seed,
+        "device": job.device.type,
+        "processes": os.environ.get("WORLD_SIZE", 1),
+        **asdict(job.settings),
+    }
+    with tracker.run(job.task, "train", name, job.key, parameters) as run:
+        for context, datasets in (("training", job.inputs), ("salient", job.negatives)):
+            for given in datasets:
+                run.log_dataset(given.entry, context)
+        _fit_and_log(model, split, job.seed, resume_folder, run)
+        with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
+            save_checkpoint(model, job.architecture, Path(scratch, "checkpoint"))
+            Registry(tracker).log_model(run, Path(scratch, "checkpoint"), Dataset(model.task, tuple(split.seen)))
+    shutil.rmtree(resume_folder)
+    workspace.trim_caches()
+    return run
 
 
 def _fit_and_log(model: Model[Any], data: TrainingData, seed: int, resume_folder: Path, run: Run) -> None:
-    from camoflow.components.training.loop import fit
-
     record = fit(model, data, seed, resume_folder, lambda epoch, figures: run.log_metrics(figures, epoch))
     best = {f"best_{name}": value for name, value in record.epochs[record.best_epoch - 1].items() if name != "loss"}
     summary = {"best_epoch": record.best_epoch, **best, **record.calibration}

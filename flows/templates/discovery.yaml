@@ -13,6 +13,6 @@ scenes: data/scenes         # photos of the site; labels beside them are never r
 # test:                     # labelled photos that are not among the scenes
 #   site: data/test
 
-preset: default             # `best` is slower and more accurate; `paper` is the paper's recipe and network
+preset: default             # `paper` is the paper's recipe and network
 seeds: [0]
 device: auto

@@ -180,13 +180,14 @@ def _show_everything(dataset: Any) -> None:
             fields[-1] |= {"colorByAttribute": "outcome", "valueColors": by_outcome}  # type: ignore[dict-item]
     judged = any(dataset.has_field(f"{name}.detections.outcome") for name in boxes)
     dataset.app_config.color_scheme = fo.ColorScheme(
-        color_by="value" if judged else "field", fields=fields, opacity=0.6
+        color_by="value" if judged else "field", fields=fields, opacity=0.7 if boxes else 0.4
     )
     active = fo.DatasetAppConfig.default_active_fields(dataset)
     numbers = [
         name for name in schema if name in ("prompt", "gate_score", "note") or name.endswith(("_s_measure", "_errors"))
     ]
-    active.paths = [*colours, *numbers]
+    # Several maps on top of each other would hide the photo, so the others are a click away.
+    active.paths = [*(name for name in colours if name not in maps[1:]), *numbers]
     dataset.app_config.active_fields = active
 
 

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
@@ -13,7 +14,9 @@ import pytest
 
 import camoflow
 from camoflow.infra.mongodb import find_mongod
+from camoflow.infra.processes import find_process
 from camoflow.infra.reviews import all_reviews
+from camoflow.infra.services import find_service
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.viewer.connection import connected
 from camoflow.infra.workspace import Workspace
@@ -90,7 +93,7 @@ def test_the_app_shows_original_and_generated_side_by_side(site):
         page.goto(f"{address}/datasets/moths-camo-generated?view=worst")
         samples = page.locator("[data-cy=fo-grid] [data-cy=looker]")
         expect(samples).to_have_count(6, timeout=90_000)
-        for field in ("mask", "added", "region", "by_moths_dinocod_generated_1"):
+        for field in ("mask", "added", "region", "by_moths_dinocod_original_1"):
             expect(page.locator(f"[data-cy=checkbox-{field}] input").first).to_be_checked()
         samples.first.click()
         expect(page.locator("[data-cy=modal] [data-cy=flashlight] [data-cy=looker]")).to_have_count(2, timeout=30_000)
@@ -103,11 +106,34 @@ def test_a_schedule_fires_by_itself_and_its_night_reaches_mlflow_and_fiftyone(si
     nights = {"flows": {"name": {"any_": ["nightly"]}}}
     ended = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
     night, *_ = wait_for(lambda: ask(site, "flow_runs", **nights, flow_runs=ended), 300)
-    site.api.delete(f"/deployments/{night['deployment_id']}")
+    site.api.post(f"/deployments/{night['deployment_id']}/pause_deployment").raise_for_status()
     assert night["state_type"] == "COMPLETED", night["state"]
     assert [(m.version, m.aliases) for m in camoflow.models().registered if m.name == "moths"] == [(1, ("champion",))]
     with connected(site.workspace):
         assert fo.load_dataset("moths-train-generated").has_field("by_moths_1_s_measure")
+
+
+def test_missed_nights_do_not_pile_up_and_a_power_cut_leaves_nothing_running(site):
+    def runs(*states):
+        return ask(site, "flow_runs", flow_runs={"state": {"type": {"any_": states}}})
+
+    wait_for(lambda: not runs("RUNNING", "PENDING"))
+    (deployment,) = ask(site, "deployments")
+    missed = set()
+    for day in range(1, 5):
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"2026-03-0{day}T02:00:00Z"}}
+        missed.add(site.api.post(f"/deployments/{deployment['id']}/create_flow_run", json={"state": due}).json()["id"])
+    (survivor,) = wait_for(lambda: [run for run in runs("RUNNING") if run["infrastructure_pid"]])
+    assert {run["id"] for run in runs("CANCELLED")} >= missed - {survivor["id"]}
+
+    worker = find_process(find_service(site.workspace, "worker").process)
+    for process in (worker, *worker.children(recursive=True)):
+        process.kill()
+    assert cli("up", "--json")["worker"]["state"] == "running"
+    assert not runs("RUNNING")
+    assert survivor["id"] in {run["id"] for run in runs("CRASHED")}
+    assert [limit["active_slots"] for limit in ask(site, "v2/concurrency_limits")] == [0]
+    site.api.delete(f"/deployments/{deployment['id']}")
 
 
 def test_prefect_yaml_deploys_both_jobs(site):
@@ -169,8 +195,6 @@ def test_reviewed_detections_train_the_next_night_and_a_failed_night_notifies(si
     assert sum(bool(box.tags) for review in all_reviews(site.workspace.store) for box in review.boxes) == 2
 
     with socket.create_server(("127.0.0.1", 0)) as inbox:
-        from concurrent.futures import ThreadPoolExecutor
-
         save = (
             "from prefect.blocks.notifications import CustomWebhookNotificationBlock as B;"
             f"B(name='x', url='http://127.0.0.1:{inbox.getsockname()[1]}', "

@@ -168,6 +168,19 @@ def test_discover_with_real_weights_finds_bottles_and_leaves_balls(workspace, tm
     assert (tmp_path / "nothing/detections.csv").read_text().splitlines()[1].startswith("ground.png,0,")
 
 
+def test_a_detector_trains_on_corrected_boxes_too_or_on_real_boxes_alone(workspace, drawn, tiny, tmp_path):
+    litter, settings = drawn / "litter", tiny.settings("exemplar")
+    request = {"examples": litter / "examples", "scenes": litter / "scenes", "corrected": litter / "test", "images": 12}
+    with pytest.raises(CamoflowError, match="several labels: ball, bottle"):
+        camoflow.discover(name="found", out=tmp_path / "out", **request, **settings)
+    camoflow.discover(
+        name="found", out=tmp_path / "out", label="bottle", look_alikes=litter / "examples", **request, **settings
+    )
+    camoflow.train("exemplar", litter / "test", "supervised", label="bottle", **settings)
+    for model in ("found", "supervised"):
+        assert len(camoflow.evaluate(model, litter / "test").datasets["test"].leaked) == 4
+
+
 def test_a_method_that_needs_no_training_is_a_model(workspace, drawn, tiny):
     scores = camoflow.evaluate("tokencut", drawn / "litter/test", label="bottle", backbone=tiny.vit, max_boxes=2)
     assert all(1 <= row["hits"] + row["false_alarms"] <= 2 for row in scores.datasets["test"].per_image.values())

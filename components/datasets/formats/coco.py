@@ -32,7 +32,7 @@ def parse_coco(data: bytes) -> list[CocoImage] | None:
     if not (isinstance(document, dict) and "images" in document and "annotations" in document):
         return None
     try:
-        names = {str(category["id"]): str(category["name"]) for category in document.get("categories") or ()}
+        names = {str(category["id"]): str(category["name"]).strip() for category in document.get("categories") or ()}
         annotations = defaultdict(list)
         for annotation in document["annotations"]:
             annotations[str(annotation["image_id"])].append(annotation)

@@ -56,6 +56,11 @@ def test_every_format_gives_the_same_box_and_keeps_backgrounds(tmp_path, blobs, 
     assert built.counts["backgrounds"] == 1
 
 
+def test_predictions_under_their_threshold_are_no_labels(tmp_path, blobs):
+    write(tmp_path, {"a.png": photo(), "detections.json": coco({"bbox": [1, 1, 9, 9], "score": 0.02, "kept": False})})
+    assert read_folder(tmp_path, blobs).dataset.samples[0].boxes == ()
+
+
 def ring():
     mask = np.zeros((64, 96), bool)
     mask[16:48, 24:48] = mask[2:6, 80:90] = True

@@ -4,7 +4,7 @@ import pytest
 
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.leaks import find_leaks
-from camoflow.components.datasets.splits import validation_flags
+from camoflow.components.datasets.splits import validation_flags, view_groups
 from camoflow.components.errors import CamoflowError
 from camoflow.components.training.data import split_for_training
 from tests.helpers import photo, write
@@ -37,6 +37,15 @@ def test_a_copy_is_a_leak_but_another_frame_of_a_fixed_camera_is_not(tmp_path, b
     }
     test = read_folder(write(tmp_path / "test", files), blobs).dataset.samples
     assert set(find_leaks(test, seen, blobs)) == {"recompressed", "shrunk"}
+
+
+def test_buckets_find_the_same_groups_as_comparing_all_pairs(tmp_path, blobs, monkeypatch):
+    write(tmp_path, {f"{n}.png": photo(n % 40, 96 - n // 40 * 12, 64 - n // 40 * 8) for n in range(100)})
+    samples = read_folder(tmp_path, blobs).dataset.samples
+    exact = view_groups(samples)
+    monkeypatch.setattr("camoflow.components.datasets.duplicates._COMPARE_ALL", 0)
+    assert view_groups(samples) == exact
+    assert len(set(exact)) == 40
 
 
 def test_test_data_never_trains(salient, blobs):
