@@ -13,13 +13,13 @@ import scipy.linalg
 import torch
 
 from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.datasets.sample import Rectangle
 from camoflow.components.detections import photos_at
 from camoflow.components.devices import choose_device
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import component_at
 from camoflow.components.discovery.seed_methods import split_at_mean
 from camoflow.components.discovery.vit import DINO_S16, FrozenVit
+from camoflow.components.rectangles import Rectangle
 
 
 def box_of(eigenvector: torch.Tensor, grid: tuple[int, int]) -> Rectangle | None:

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from camoflow.components.camdiff.generation import NO_REGION
-from camoflow.components.camdiff.regions import slices
 from camoflow.components.compositing import is_blank
 from camoflow.components.datasets.blobs import Blobs, apply_edits, load_added, load_mask
 from camoflow.components.datasets.boxes import corners_of, shape_mask
@@ -16,6 +15,7 @@ from camoflow.components.datasets.images import UnreadableImage, decode_image, p
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.progress import in_threads, track
+from camoflow.components.rectangles import slices
 
 Facts = dict[str, object]
 

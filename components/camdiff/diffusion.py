@@ -15,13 +15,13 @@ from camoflow.components.camdiff.gate import Gate
 from camoflow.components.camdiff.generation import Job, Result, make_patch
 from camoflow.components.camdiff.inpainter import Inpainter
 from camoflow.components.camdiff.prompts import choose_subject, family, prompt_for, subjects_for
-from camoflow.components.camdiff.regions import size_of, slices
 from camoflow.components.camdiff.settings import DiffusionSettings
 from camoflow.components.compositing import MIN_VISIBLE_CHANGE, is_blank
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Mask, Pixels, resize
-from camoflow.components.datasets.sample import Edit, Rectangle
+from camoflow.components.datasets.sample import Edit
 from camoflow.components.hashing import digest, seed_from
+from camoflow.components.rectangles import Rectangle, size_of, slices
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,12 @@ from camoflow.components.camdiff.settings import GenerationSettings
 from camoflow.components.compositing import composite
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.images import Pixels, encode_png
-from camoflow.components.datasets.sample import Dataset, Edit, Finding, Rectangle, Sample
+from camoflow.components.datasets.sample import Dataset, Edit, Finding, Sample
 from camoflow.components.datasets.shards import Built, Journal, Outcome, run_in_shards
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, seed_from
+from camoflow.components.rectangles import Rectangle
 
 ALGORITHM_VERSION = 1
 NO_REGION = "no cell beside the object is large enough"

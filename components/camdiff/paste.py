@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from camoflow.components.camdiff.generation import Job, Result, Side, make_patch, sides_of
-from camoflow.components.camdiff.regions import size_of, slices
 from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.compositing import (
     BLEND_MARGIN,
@@ -24,11 +23,12 @@ from camoflow.components.compositing import (
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.leaks import find_leaks
-from camoflow.components.datasets.sample import Dataset, Edit, Rectangle, Sample
+from camoflow.components.datasets.sample import Dataset, Edit, Sample
 from camoflow.components.datasets.splits import view_groups
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, fraction_from, seed_from
 from camoflow.components.progress import in_threads
+from camoflow.components.rectangles import Rectangle, size_of, slices
 
 TEST_SHARE = 0.2
 MAX_SPRITE_SIDE = 1024

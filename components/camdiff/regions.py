@@ -7,7 +7,7 @@ import numpy as np
 from camoflow.components.camdiff.settings import GenerationSettings
 from camoflow.components.datasets.images import Mask
 from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.datasets.sample import Rectangle
+from camoflow.components.rectangles import Rectangle, area, size_of
 
 SLIVER_ASPECT = 3
 MIN_SIDE = 8
@@ -25,19 +25,6 @@ def free_regions(mask: Mask, settings: GenerationSettings, rng: np.random.Genera
                 regions.append(region)
     shuffled = [regions[position] for position in rng.permutation(len(regions))]
     return sorted(shuffled, key=lambda region: max(SLIVER_ASPECT, max(size_of(region)) / min(size_of(region))))
-
-
-def size_of(region: Rectangle) -> tuple[int, int]:
-    return region[2] - region[0], region[3] - region[1]
-
-
-def area(region: Rectangle) -> int:
-    width, height = size_of(region)
-    return width * height
-
-
-def slices(region: Rectangle) -> tuple[slice, slice]:
-    return slice(region[1], region[3]), slice(region[0], region[2])
 
 
 def _outer_cells(mask: Mask) -> list[Rectangle]:

@@ -5,8 +5,8 @@ import numpy as np
 from PIL import Image
 
 from camoflow.components.datasets.images import Mask, Pixels, Preview, open_image, resize, turn, upright
-from camoflow.components.datasets.sample import Rectangle
 from camoflow.components.errors import CamoflowError
+from camoflow.components.rectangles import Rectangle
 
 ASPECT_TOLERANCE = 0.05
 Repair = tuple[str, str]  # fault, detail

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from camoflow.components.hashing import digest
+from camoflow.components.rectangles import Rectangle
 
-Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
 Split = Literal["train", "validation", "test"]
 DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]

@@ -22,7 +22,9 @@ def fiedler_vectors(weights_bnn: Tensor) -> Tensor:
     finds from a few dozen products instead of a full decomposition.
     """
     graphs, size, _ = weights_bnn.shape
-    root_degree = weights_bnn.sum(-1).double().sqrt()
+    # In float32 the products' own rounding is larger than the gaps between a loose graph's eigenvalues.
+    weights = weights_bnn.double()
+    root_degree = weights.sum(-1).sqrt()
     start = torch.randn(size, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     basis = F.normalize(root_degree, dim=-1)[:, None]
     residual = start.to(basis.device).expand(graphs, size)
@@ -33,7 +35,7 @@ def fiedler_vectors(weights_bnn: Tensor) -> Tensor:
         for _ in range(2):
             residual = F.normalize(residual - (residual[:, None] @ basis.mT @ basis)[:, 0], dim=-1, eps=1e-300)
         basis = torch.cat([basis, residual[:, None]], 1)
-        residual = ((residual / root_degree).float()[:, None] @ weights_bnn)[:, 0].double() / root_degree
+        residual = ((residual / root_degree)[:, None] @ weights)[:, 0] / root_degree
         products = torch.cat([products, residual[:, None]], 1)
         if step % _STEPS_BETWEEN_CHECKS == 0 or step == size - 1:
             values, vectors = torch.linalg.eigh(products @ basis[:, 1:].mT)

@@ -6,15 +6,19 @@ import cv2
 import numpy as np
 import torch
 
+from camoflow.components.compositing import at_most
 from camoflow.components.datasets.boxes import shape_mask
-from camoflow.components.datasets.images import Mask, Pixels, resize
+from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
 from camoflow.components.datasets.sample import Box
 from camoflow.components.dino import as_batch, normalise
 from camoflow.components.progress import batches, track
+from camoflow.components.rectangles import Rectangle, size_of, slices
 from camoflow.components.weights import locate_weights
 
 _CELLS = 4  # the encoder costs seconds an image whatever is in it, so examples share one, in a grid this wide
 _CONTEXT = 0.2  # of the box, on each side
+# Where in a photo its subject might lie: all of it for a tight crop, or some way in.
+_INSETS = (0.0, 0.1, 0.22)
 
 
 @torch.no_grad()
@@ -26,47 +30,64 @@ def segment(prompts: Sequence[tuple[Pixels, Box | None]], source: str, device: t
     disable_progress_bar()
     model = SamModel.from_pretrained(locate_weights(source, "segmenter")).to(device).eval()
     side = model.config.vision_config.image_size
-    cell = side // _CELLS
     masks = []
     for group in track(list(batches(prompts, _CELLS**2)), "Cutting out examples"):
         sheet = np.zeros((side, side, 3), np.uint8)
-        places, boxes = [], []
-        for number, (photo, box) in enumerate(group):
-            left, top, right, bottom = map(round, box.xyxy) if box else (0, 0, photo.shape[1], photo.shape[0])
-            right, bottom = max(right, left + 1), max(bottom, top + 1)
-            scale = cell / (max(right - left, bottom - top) * (1 + 2 * _CONTEXT))
-            corner = np.array(divmod(number, _CELLS)[::-1]) * cell
-            offset = cell / 2 - np.array([left + right, top + bottom]) / 2 * scale
-            sheet[corner[1] : corner[1] + cell, corner[0] : corner[0] + cell] = _view(photo, scale, offset, cell)
-            boxes.append((np.array([[left, top], [right, bottom]]) * scale + offset + corner).ravel())
-            places.append((left, top, right, bottom))
-        prompt = torch.tensor(np.array([boxes]), dtype=torch.float32, device=device)
-        output = model(normalise(as_batch([sheet], device)), input_boxes=prompt, multimask_output=False)
-        for (photo, box), place, edges, logits in zip(group, places, boxes, output.pred_masks[0, :, 0], strict=True):
-            left, top, right, bottom = place
-            x0, y0, x1, y1 = np.round(edges).astype(int)
-            within = cv2.resize(logits.cpu().numpy(), (side, side))[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)]
+        places = [_lay_on(sheet, number, photo, box) for number, (photo, box) in enumerate(group)]
+        embedding = model.get_image_embeddings(normalise(as_batch([sheet], device)))
+        for (photo, box), (in_photo, on_sheet) in zip(group, places, strict=True):
+            inwards = np.tile(size_of(on_sheet), 2) * (1, 1, -1, -1)
+            asked = np.array([[on_sheet + inset * inwards for inset in _INSETS[: 1 if box else None]]], np.float32)
+            boxes = torch.from_numpy(asked).to(device)
+            output = model(image_embeddings=embedding, input_boxes=boxes, multimask_output=box is None)
+            answers = [
+                cv2.resize(x, (side, side))[slices(on_sheet)] for x in output.pred_masks.flatten(0, 2).cpu().numpy()
+            ]
+            best = max(answers, key=_merit)
             mask = np.zeros(photo.shape[:2], bool)
-            mask[top:bottom, left:right] = _tidy(resize(within, right - left, bottom - top) > 0, box is None)
+            mask[slices(in_photo)] = _solid(resize(best, *size_of(in_photo)) > 0)
             oriented = shape_mask(box, *photo.shape[1::-1]) if box else None
             masks.append(mask if oriented is None else mask & oriented)
     return masks
 
 
-def _view(photo: Pixels, scale: float, offset: np.ndarray, side: int) -> Pixels:
-    if scale < 1:
-        photo = resize(photo, max(1, round(photo.shape[1] * scale)), max(1, round(photo.shape[0] * scale)))
-        scale = 1
-    matrix = np.column_stack([np.eye(2) * scale, offset + (scale - 1) / 2])
-    return cv2.warpAffine(photo, matrix, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+def _lay_on(sheet: Pixels, number: int, photo: Pixels, box: Box | None) -> tuple[Rectangle, Rectangle]:
+    """Draw the box and its surroundings in a cell of the sheet. Returns the box in the photo and on the sheet."""
+    cell = len(sheet) // _CELLS
+    low, high = np.reshape(box.xyxy if box else (0, 0, *photo.shape[1::-1]), (2, 2)).round()
+    low = np.minimum(low, np.array(photo.shape[1::-1]) - 1)
+    high = np.maximum(high, low + 1)
+    scale = cell / ((high - low).max() * (1 + 2 * _CONTEXT))
+    offset = cell / 2 - (low + high) / 2 * scale
+    # Beyond the photo, its rim's usual colour: mirroring or smearing would prolong an object that touches the edge.
+    beyond = np.median(np.concatenate([photo[0], photo[-1], photo[:, 0], photo[:, -1]]), axis=0).tolist()
+    small = at_most(photo, max(1, round(max(photo.shape[:2]) * scale)))
+    zoom = scale * np.divide(photo.shape[1::-1], small.shape[1::-1])
+    matrix = np.column_stack([np.diag(zoom), offset + (zoom - 1) / 2])
+    corner = np.array(divmod(number, _CELLS)[::-1]) * cell
+    view = cv2.warpAffine(small, matrix, (cell, cell), flags=cv2.INTER_CUBIC, borderValue=beyond)
+    sheet[corner[1] : corner[1] + cell, corner[0] : corner[0] + cell] = view
+    left, top, right, bottom = np.append(low, high).astype(int).tolist()
+    x0, y0, x1, y1 = (
+        np.append(np.floor(low * scale + offset + corner), np.ceil(high * scale + offset + corner)).astype(int).tolist()
+    )
+    return (left, top, right, bottom), (x0, y0, x1, y1)
 
 
-def _tidy(mask: Mask, whole_photo: bool) -> Mask:
+def _merit(logits: Floats) -> float:
+    """Asked about a whole photo, the model may answer with its background or a detail.
+
+    The subject has a crisp outline, is one solid piece, is large, and leaves the corners free.
+    """
+    mask = _solid(logits > 0)
+    crispness = (logits > 1).sum() / max((logits > -1).sum(), 1)
+    solidity = (logits[mask] > 0).sum() / max(mask.sum(), 1)
+    rows, columns = (np.r_[: n // 8 + 1, -(n // 8) - 1 : 0] for n in mask.shape)
+    return float(2 * crispness + solidity + (mask.mean() ** 0.5 - mask[np.ix_(rows, columns)].mean()) / 2)
+
+
+def _solid(mask: Mask) -> Mask:
     """The largest part, without holes."""
-    rim = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
-    rows, columns = (slice(n // 3, n - n // 3) for n in mask.shape)
-    if whole_photo and rim.mean() > 0.7 and mask[rows, columns].mean() < rim.mean() - 0.1:
-        mask = ~mask  # asked about a whole photo, the model may answer with its background
     outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     solid = np.zeros(mask.shape, np.uint8)
     if outlines:

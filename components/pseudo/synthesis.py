@@ -9,10 +9,10 @@ import numpy as np
 
 from camoflow.components.compositing import composite, feather, texture_in_shape
 from camoflow.components.datasets.images import Mask, Pixels, resize
-from camoflow.components.datasets.sample import Rectangle
 from camoflow.components.hashing import pick
 from camoflow.components.pseudo.rules import erase, vary_object
 from camoflow.components.pseudo.settings import PseudoSettings
+from camoflow.components.rectangles import Rectangle
 
 MIN_OBJECT_SIDE = 13
 MIN_VISIBLE = 0.55  # of an object, after the frame and later objects have taken their share

@@ -8,12 +8,12 @@ from PIL import Image
 from camoflow.components.camdiff.diffusion import DiffusionGenerator, inpainter_input, view_around
 from camoflow.components.camdiff.gate import Gate
 from camoflow.components.camdiff.generation import generate
-from camoflow.components.camdiff.regions import slices
 from camoflow.components.camdiff.settings import DiffusionSettings
 from camoflow.components.datasets.blobs import load_added, load_image
 from camoflow.components.datasets.images import resize
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError
+from camoflow.components.rectangles import slices
 from tests.helpers import photo
 
 CPU = torch.device("cpu")

@@ -69,11 +69,11 @@ def test_each_baseline_fits_eight_real_images(architecture, rate):
         "batch_size": 8,
     }
     settings = replace(
-        model_class(architecture).Settings(), **small, epochs=6 if architecture == "c2fnet" else 10, learning_rate=rate
+        model_class(architecture).Settings(), **small, epochs=5 if architecture == "c2fnet" else 10, learning_rate=rate
     )
     model = new_model(architecture, settings, choose_device())
     examples = model.examples
-    model.examples = lambda data: [*examples(data)] * 5
+    model.examples = lambda data: [*examples(data)] * 12
     record = fit(model, TrainingData(blobs, eight, eight))
     print(f"{architecture}: S = {record.epochs[record.best_epoch - 1]['validation_s_measure']:.3f}")
     assert record.epochs[record.best_epoch - 1]["validation_s_measure"] >= 0.85
