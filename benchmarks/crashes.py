@@ -48,6 +48,14 @@ class Crashes:
         self.folder, self.backbone, self.stack = folder, backbone, ExitStack()
 
     def __enter__(self) -> Self:
+        try:
+            self._prepare()
+        except BaseException:
+            self.stack.close()
+            raise
+        return self
+
+    def _prepare(self) -> None:
         prefect_home = Workspace(self.folder / "prefect", "")
         address = self.stack.enter_context(running(prefect_home, prefect_service(prefect_home)))
         self.stack.enter_context(
@@ -69,7 +77,6 @@ class Crashes:
         draw_camouflage_demo(self.folder, train=40, test=4)
         shutil.copytree(self.folder / "home", self.folder / "before")
         self.undisturbed = self._night(NIGHT)
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.stack.close()

@@ -14,7 +14,7 @@ from prefect.runtime import flow_run
 
 from camoflow.components.errors import CamoflowError, require
 from camoflow.flows import camdiff, discovery
-from camoflow.flows.orchestration import close_abandoned, step
+from camoflow.flows.orchestration import claim_run, step
 from camoflow.flows.recipes import CamdiffRecipe, DiscoveryRecipe, Recipe, Trial, read_recipe
 from camoflow.flows.shards import on_cluster
 from camoflow.flows.steps.evaluate import Evaluation, evaluate
@@ -48,7 +48,7 @@ def notify_of_failure(flow: Any, flow_run: Any, state: Any) -> None:
 @uses_store
 def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
-    close_abandoned()
+    claim_run()
     chosen = _recipe_at(recipe)
     day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(ZoneInfo("UTC")).date()
     seed = chosen.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")

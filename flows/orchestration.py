@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 from uuid import UUID
 
 from prefect import get_client, tags, task
@@ -12,6 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.runtime import flow_run, task_run
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from camoflow.infra.prefect_server import close_abandoned_runs, owner_tag, prefect_service
@@ -24,7 +25,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _HISTORY_TIMEOUT = 30
-_ended_tasks: list[UUID] = []
+_last_task: list[UUID] = []
 
 
 def step(
@@ -34,10 +35,9 @@ def step(
 
     @task(name=function.__name__, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
     def call() -> Result:
+        _last_task[:] = [UUID(task_run.get_id())]
         return function(*args, **kwargs)
 
-    call.on_completion(_note_end)
-    call.on_failure(_note_end)
     log.info("%s", title)
     return call()
 
@@ -52,19 +52,18 @@ def prefect_server() -> Iterator[None]:
             address = stack.enter_context(running(workspace, prefect_service(workspace)))
             stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api"}))
             stack.callback(_wait_for_history)
-            _ended_tasks.clear()
-        close_abandoned()
+            _last_task.clear()
+        with get_client(sync_client=True) as client:
+            close_abandoned_runs(client)
         with tags(owner_tag()):
             yield
 
 
-def close_abandoned() -> None:
+def claim_run() -> None:
+    """For a flow that a worker started, what `prefect_server` does for the others."""
     with get_client(sync_client=True) as client:
+        client.update_flow_run(UUID(flow_run.get_id()), tags={*flow_run.get_tags(), owner_tag()})
         close_abandoned_runs(client)
-
-
-def _note_end(ended_task: Any, task_run: Any, state: Any) -> None:
-    _ended_tasks.append(task_run.id)
 
 
 def _wait_for_history() -> None:
@@ -73,8 +72,8 @@ def _wait_for_history() -> None:
     APILogWorker.drain_all()
     deadline = time.monotonic() + _HISTORY_TIMEOUT
     with get_client(sync_client=True) as client:
-        while _ended_tasks and time.monotonic() < deadline:
-            last = client.read_task_runs(task_run_filter=TaskRunFilter(id=TaskRunFilterId(any_=_ended_tasks[-1:])))
+        while _last_task and time.monotonic() < deadline:
+            last = client.read_task_runs(task_run_filter=TaskRunFilter(id=TaskRunFilterId(any_=_last_task)))
             if last and last[0].state and last[0].state.is_final():
                 return
             time.sleep(0.2)

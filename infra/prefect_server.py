@@ -5,8 +5,6 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from camoflow.infra.processes import find_process, identify
 from camoflow.infra.services import LOOPBACK, Service
 from camoflow.infra.workspace import Workspace
@@ -47,7 +45,7 @@ def ensure_pool(client: Any) -> None:
 
 
 def owner_tag() -> str:
-    """For a flow run that this process makes, so that it can be told from an abandoned one."""
+    """For a flow run of this process, so that it can be told from an abandoned one."""
     return f"{_OWNER}{socket.gethostname()}:{identify()}"
 
 
@@ -73,12 +71,4 @@ def _is_abandoned(run: Any) -> bool:
         if tag.startswith(_OWNER):
             host, _, identity = tag.removeprefix(_OWNER).partition(":")
             return host == socket.gethostname() and not find_process(identity)
-    host, _, pid = (run.infrastructure_pid or "").rpartition(":")
-    if run.work_pool_name != POOL or host != socket.gethostname() or not pid.isdigit():
-        return False
-    try:
-        process = psutil.Process(int(pid))
-        # One that started after the run last changed has only inherited the id.
-        return process.status() == psutil.STATUS_ZOMBIE or process.create_time() > run.updated.timestamp() + 5
-    except psutil.NoSuchProcess:
-        return True
+    return False

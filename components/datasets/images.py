@@ -42,6 +42,7 @@ _TRANSPOSES = {
 }
 # Pillow's own warning would come before our limit, and its error after it.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+_open = Image.open  # Ultralytics replaces it with one that tries to install packages for a broken file
 
 
 class UnreadableImage(CamoflowError):
@@ -78,7 +79,7 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
         register_heif_opener()
         formats = ["HEIF"]
     try:
-        with Image.open(io.BytesIO(data), formats=formats) as image:
+        with _open(io.BytesIO(data), formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image

@@ -23,11 +23,12 @@ def connected(workspace: Workspace) -> Iterator[str]:
         import fiftyone as fo
         from fiftyone.core.odm import database as connection
 
-        fo.config.database_uri = uri
         fo.config.show_progress_bars = False
         try:
-            connection._disconnect()
-            connection.establish_db_conn(fo.config)
+            # FiftyOne connects on first use, and keeps that connection for good.
+            if fo.config.database_uri != uri:
+                fo.config.database_uri = uri
+                connection._disconnect()
             yield uri
         finally:
             # At exit FiftyOne would wait half a minute for a server that may have stopped by then.

@@ -123,7 +123,7 @@ def test_missed_nights_do_not_pile_up_and_a_power_cut_leaves_nothing_running(sit
     for day in range(1, 5):
         due = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"2026-03-0{day}T02:00:00Z"}}
         missed.add(site.api.post(f"/deployments/{deployment['id']}/create_flow_run", json={"state": due}).json()["id"])
-    (survivor,) = wait_for(lambda: [run for run in runs("RUNNING") if run["infrastructure_pid"]])
+    (survivor,) = wait_for(lambda: [run for run in runs("RUNNING") if run["tags"]])
     assert {run["id"] for run in runs("CANCELLED")} >= missed - {survivor["id"]}
 
     worker = find_process(find_service(site.workspace, "worker").process)

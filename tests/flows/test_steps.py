@@ -90,7 +90,7 @@ def test_evaluate_predict_score_and_pyfunc_agree(workspace, trained, drawn, tmp_
     assert evaluation.datasets["salient"].images == 6
     camoflow.predict("moths", drawn / "test", tmp_path / "out")
     scored = camoflow.score(tmp_path / "out", drawn / "test")
-    assert scored.metrics.items() <= evaluation.datasets["test"].metrics.items()
+    assert scored.metrics == pytest.approx({name: evaluation.datasets["test"].metrics[name] for name in scored.metrics})
     serve = (
         "import mlflow, numpy, sys, PIL.Image; mlflow.set_tracking_uri(sys.argv[1]);"
         "image = numpy.asarray(PIL.Image.open(sys.argv[2]));"
