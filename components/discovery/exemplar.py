@@ -28,7 +28,7 @@ from camoflow.components.discovery.windows import SIDE, Window, cut_windows
 from camoflow.components.errors import CamoflowError, require_between
 from camoflow.components.hashing import digest
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
-from camoflow.components.model import Batch, Example
+from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.progress import track
 from camoflow.components.training.data import TrainingData
 
@@ -89,7 +89,10 @@ class Exemplar(Detector[ExemplarSettings]):
         yield examples
         known = {sample.image for sample in (*data.train, *data.validation)}
         for _ in range(self.settings.self_training_rounds if data.scenes else 0):
-            found = zip(data.scenes, self._survey(data), strict=True)
+            detections = self._survey(data)
+            # Labels need a stricter cut than a count does: one among the plausible boxes only.
+            self.threshold.fill_(max(_BELOW_THE_BREAK * _break_in(detections, _MIN_CHECKED), _MIN_THRESHOLD))
+            found = zip(data.scenes, detections, strict=True)
             guessed = [
                 (scene, *self._guess_labels(scene, seen, data)) for scene, seen in found if scene.image not in known
             ]
@@ -114,7 +117,7 @@ class Exemplar(Detector[ExemplarSettings]):
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         """The threshold is where the scenes' scores part in two, unless there are enough real boxes to choose it on."""
-        self._survey(data)
+        self.threshold.fill_(max(_break_in(self._survey(data), MIN_LISTED_SCORE), _MIN_THRESHOLD))
         real = [sample for sample in data.validation if not sample.synthesis]
         if sum(not box.crowd for sample in real for box in sample.boxes) >= _MIN_REAL_VALIDATION_BOXES:
             self.threshold.fill_(best_threshold(self.scored(real, data)))
@@ -149,7 +152,7 @@ class Exemplar(Detector[ExemplarSettings]):
 
     @torch.no_grad()
     def _survey(self, data: TrainingData) -> list[Detections]:
-        """Fit the crop check and the threshold to what the head proposes in the scenes; return what is found."""
+        """Fit the crop check to what the head proposes in the scenes; return what is found."""
         self.eval()
         proposals = []
         for scene in track(data.scenes or data.train[:100], "Looking at the scenes"):
@@ -161,10 +164,7 @@ class Exemplar(Detector[ExemplarSettings]):
             for part in (_examples_of(data), data.look_alikes)
         )
         self.check.fit(next(references), next(references), torch.cat([embeddings for _, embeddings in proposals]))
-        found = [self._checked(*proposal) for proposal in proposals]
-        scores = np.concatenate([scores for _, scores in found])
-        self.threshold.fill_(max(_BELOW_THE_BREAK * natural_break(scores[scores >= _MIN_CHECKED]), _MIN_THRESHOLD))
-        return found
+        return [self._checked(*proposal) for proposal in proposals]
 
     def _guess_labels(self, scene: Sample, found: Detections, data: TrainingData) -> tuple[list[Box], list[Box]]:
         """The scene's labels, with what is unsure as crowds; and the places worth a look, false alarms included."""
@@ -210,6 +210,11 @@ class Exemplar(Detector[ExemplarSettings]):
                 windows = cut_windows(pyramid, (sample.width, sample.height), tight, focus, count, rng)
                 examples += [partial(_as_example, window) for window in windows]
         return examples
+
+
+def _break_in(found: Sequence[Detections], lowest: float) -> float:
+    scores = np.concatenate([scores for _, scores in found])
+    return natural_break(scores[scores >= lowest])
 
 
 def _is_one_window(sample: Sample) -> bool:
