@@ -117,7 +117,10 @@ class Exemplar(Detector[ExemplarSettings]):
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         """The threshold is where the scenes' scores part in two, unless there are enough real boxes to choose it on."""
-        self.threshold.fill_(max(_break_in(self._survey(data), MIN_LISTED_SCORE), _MIN_THRESHOLD))
+        found = self._survey(data)
+        # The strict break suits cluttered scenes. In clean ones it falls between real objects, and the other does not.
+        breaks = (_BELOW_THE_BREAK * _break_in(found, _MIN_CHECKED), _break_in(found, MIN_LISTED_SCORE))
+        self.threshold.fill_(max(sum(breaks) / 2, _MIN_THRESHOLD))
         real = [sample for sample in data.validation if not sample.synthesis]
         if sum(not box.crowd for sample in real for box in sample.boxes) >= _MIN_REAL_VALIDATION_BOXES:
             self.threshold.fill_(best_threshold(self.scored(real, data)))
