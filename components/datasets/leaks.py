@@ -17,7 +17,8 @@ def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> 
             leaks[sample.name] = "training used this photo"
         elif any(edit.cutout in cutouts for edit in sample.edits if edit.kind == "object"):
             leaks[sample.name] = "training used its pasted object; generate test sets with --for test"
-    photos = list({sample.image: sample for sample in reversed(seen)}.values())
+    # A pseudo image looks like its scene, which is judged as the photo that it is.
+    photos = list({sample.image: sample for sample in reversed(seen) if not sample.synthesis}.values())
     for position, twin in copies(test, photos, blobs).items():
         leaks[test[position].name] = f"the same photo as training sample {twin.name}"
     return leaks
