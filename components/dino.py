@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from camoflow.components.hashing import content_hash, digest
 from camoflow.components.weights import CONFIG_ONLY, locate_weights, weights_fingerprint
 
 PATCH = 14
+_LOADING = threading.Lock()
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -44,13 +46,14 @@ def dino_width(source: str) -> int:
     return int(config["hidden_size"])
 
 
-def load_dino(folder: Path, dtype: torch.dtype = torch.float32) -> Any:
+def load_dino(folder: Path) -> Any:
+    """In float32. Asked for another type, transformers changes torch's default for all threads while it loads."""
     from transformers import AttentionInterface, AutoModel
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
     AttentionInterface.register("camoflow", _attention)
-    return AutoModel.from_pretrained(folder, dtype=dtype, attn_implementation="camoflow").eval()
+    return AutoModel.from_pretrained(folder, dtype=torch.float32, attn_implementation="camoflow").eval()
 
 
 def tap_tokens(network: Any, normalised_bchw: Tensor, depths: Sequence[float]) -> Tensor:
@@ -106,8 +109,9 @@ class FrozenDino:
     @torch.no_grad()
     def _encode(self, images: Sequence[Pixels], device: torch.device) -> Tensor:
         """Always rounded to bfloat16, so that a result is the same whether or not it went through the cache."""
-        if device not in self._networks:
-            self._networks[device] = load_dino(self.folder, fast_dtype(device)).to(device)
+        with _LOADING:  # examples are made in threads, and any of them may be the first to need the network
+            if device not in self._networks:
+                self._networks[device] = load_dino(self.folder).to(device, fast_dtype(device))
         network = self._networks[device]
         batch = normalise(as_batch(images, device)).to(fast_dtype(device))
         # A CPU is fastest on about a thousand tokens at a time, which still fit its cache.

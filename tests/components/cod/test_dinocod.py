@@ -8,6 +8,7 @@ from camoflow.components.cod.camouflage_score import CamouflageScorer, ObjectExa
 from camoflow.components.cod.objects import MAX_OBJECTS, as_prediction, separate
 from camoflow.components.dino import FrozenDino, as_batch, normalise
 from camoflow.components.model import predictions
+from camoflow.components.progress import in_threads
 from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import photo
@@ -78,6 +79,13 @@ def test_features_match_transformers_and_are_encoded_once(tiny, tmp_path):
     again = FrozenDino(tiny.dino, (0.5, 1.0))
     again._encode = None
     assert torch.equal(again.tokens(images[::-1], CPU, tmp_path), tokens.flip(0))
+
+
+def test_threads_that_race_to_load_the_backbone_leave_torchs_default_type_alone(tiny):
+    dino = FrozenDino(tiny.dino, (1.0,))
+    first, *others = in_threads(lambda image: dino.tokens([image], CPU), [photo(0, 56, 56)] * 8, workers=8)
+    assert all(torch.equal(first, tokens) for tokens in others)
+    assert torch.get_default_dtype() == torch.float32
 
 
 def test_a_fine_tuned_backbone_is_saved_with_its_model(build, hidden, blobs, tmp_path):
