@@ -16,6 +16,8 @@ for variable in list(os.environ):
         "FIFTYONE_DATABASE_URI",
     ):
         del os.environ[variable]
+# Tests run servers and commands side by side, and OpenMP's spinning threads slow each other tenfold on few cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.update(
     AWS_ACCESS_KEY_ID="test-key",
     AWS_SECRET_ACCESS_KEY="test-secret-that-must-not-leak",
