@@ -1,9 +1,13 @@
 """Connecting FiftyOne to the workspace's database, and serving its App."""
 
 import atexit
+import importlib.metadata
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from email.message import Message
+from typing import Any
+from unittest.mock import patch
 
 from camoflow.infra.mongodb import database
 from camoflow.infra.services import LOOPBACK, Service
@@ -16,11 +20,28 @@ def app_service(database_uri: str) -> Service:
     return Service("fiftyone", 5151, lambda port: [*start, "--port", str(port)], environment)
 
 
+def load_fiftyone() -> Any:
+    """Call this before any `import fiftyone`.
+
+    FiftyOne reads package fields that it lacks. That is an error once `importlib_metadata` is loaded, as Dask does.
+    """
+    strict = importlib.metadata.metadata
+
+    def lenient(package: str) -> Message:
+        fields = Message()
+        for name, value in strict(package).items():  # type: ignore[attr-defined]
+            fields[name] = value
+        return fields
+
+    with patch("importlib.metadata.metadata", lenient):
+        return importlib.import_module("fiftyone")
+
+
 @contextmanager
 def connected(workspace: Workspace) -> Iterator[str]:
     """Gives the database's URI."""
     with database(workspace) as uri:
-        import fiftyone as fo
+        fo = load_fiftyone()
         from fiftyone.core.odm import database as connection
 
         fo.config.show_progress_bars = False

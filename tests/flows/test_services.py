@@ -18,7 +18,7 @@ from camoflow.infra.processes import find_process
 from camoflow.infra.reviews import all_reviews
 from camoflow.infra.services import find_service
 from camoflow.infra.tracking import Tracker
-from camoflow.infra.viewer.connection import connected
+from camoflow.infra.viewer.connection import connected, load_fiftyone
 from camoflow.infra.workspace import Workspace
 from tests.helpers import ROOT, camdiff_recipe, chromium, cli, discovery_recipe, needs, service_processes, wait_for
 
@@ -100,8 +100,7 @@ def test_the_app_shows_original_and_generated_side_by_side(site):
 
 
 def test_a_schedule_fires_by_itself_and_its_night_reaches_mlflow_and_fiftyone(site):
-    import fiftyone as fo
-
+    fo = load_fiftyone()
     cli("schedule", site.recipe, "--cron", "* * * * *")
     nights = {"flows": {"name": {"any_": ["nightly"]}}}
     ended = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
@@ -149,7 +148,7 @@ def test_prefect_yaml_deploys_both_jobs(site):
 
 
 def test_rejected_samples_stay_out_and_their_tags_outlive_the_view(site, drawn):
-    import fiftyone as fo
+    fo = load_fiftyone()
 
     def pasted(seed):
         camoflow.generate_camdiff(drawn / "test", "pasted", "paste", drawn / "salient", seed=seed)
@@ -174,8 +173,7 @@ def test_rejected_samples_stay_out_and_their_tags_outlive_the_view(site, drawn):
 
 
 def test_reviewed_detections_train_the_next_night_and_a_failed_night_notifies(site, drawn, tiny, tmp_path):
-    import fiftyone as fo
-
+    fo = load_fiftyone()
     recipe = discovery_recipe(site.folder / "discovery.yaml", drawn, tiny)
     first = cli("night", recipe, "--date", "2027-01-01", "--json")
     assert first["decision"]["action"] == "kept"
