@@ -83,7 +83,7 @@ def _merit(logits: Floats) -> float:
     crispness = (logits > 1).sum() / max((logits > -1).sum(), 1)
     solidity = (logits[mask] > 0).sum() / max(mask.sum(), 1)
     rows, columns = (np.r_[: n // 8 + 1, -(n // 8) - 1 : 0] for n in mask.shape)
-    return float(2 * crispness + solidity + (mask.mean() ** 0.5 - mask[np.ix_(rows, columns)].mean()) / 2)
+    return float(crispness + solidity + (mask.mean() ** 0.5 - mask[np.ix_(rows, columns)].mean()) / 2)
 
 
 def _solid(mask: Mask) -> Mask:
