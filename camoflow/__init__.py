@@ -45,7 +45,9 @@ _TELEMETRY_OFF = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
-for _variable, _value in _TELEMETRY_OFF.items():
+# PyTorch's idle threads otherwise spin so long that two busy processes slow each other tenfold.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "10000"}
+for _variable, _value in (_TELEMETRY_OFF | _SHORT_SPIN).items():
     os.environ.setdefault(_variable, _value)
 
 # Imported on first use, so that `score` does not wait for torch and `components` needs no MLflow.
@@ -81,6 +83,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'camoflow' has no attribute '{name}'")
+    import_module("camoflow.components.runtime").reuse_freed_memory()
     return getattr(import_module(f"camoflow.flows.{_MODULES[name]}"), name)
 
 

@@ -23,8 +23,9 @@ from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 from camoflow.components.files import as_csv, refuse_clashes, write_whole
 from camoflow.components.model import Model, Prediction, predictions
+from camoflow.components.parallel import in_threads
 from camoflow.components.pictures import overlay
-from camoflow.components.progress import in_threads, track
+from camoflow.components.progress import track
 
 OUTPUTS = ("masks", "overlays", "detections.json", "detections.csv")
 

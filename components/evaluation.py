@@ -10,7 +10,8 @@ from camoflow.components.datasets.images import Pixels, decode_image
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
-from camoflow.components.progress import in_threads, track
+from camoflow.components.parallel import in_threads
+from camoflow.components.progress import track
 
 Metrics = dict[str, float]
 

@@ -17,8 +17,9 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """A hidden name in the same folder, from where a rename is atomic."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{token_hex(8)}.partial")
+    if not (folder := path.parent).is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / f".{token_hex(8)}.partial"
     try:
         yield scratch
     finally:

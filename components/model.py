@@ -14,7 +14,7 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.errors import require_between
-from camoflow.components.progress import batches, in_threads
+from camoflow.components.parallel import batches, in_threads
 from camoflow.components.training.data import TrainingData
 from camoflow.components.weights import locate_weights
 

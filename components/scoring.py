@@ -12,7 +12,8 @@ from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 from camoflow.components.metrics.masks import MaskScore, per_image, score_mask, summarise
-from camoflow.components.progress import in_threads, track
+from camoflow.components.parallel import in_threads
+from camoflow.components.progress import track
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ class ContractError(CamoflowError):
         self.findings = tuple(findings)
 
 
-def check_ingested(dataset: Dataset, blobs: Blobs) -> tuple[str, ...]:
+def check_ingested(dataset: Dataset, blobs: Blobs, decoded: bool = False) -> tuple[str, ...]:
     suite = box_suite() if dataset.kind == "boxes" else ingested_suite()
-    return enforce(suite, ingested_facts(dataset, _held_out(dataset), blobs))
+    return enforce(suite, ingested_facts(dataset, _held_out(dataset), blobs, decoded))
 
 
 def check_pseudo(dataset: Dataset, blobs: Blobs) -> tuple[str, ...]:

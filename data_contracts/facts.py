@@ -1,35 +1,37 @@
 """Facts about stored samples, measured from their pixels instead of taken from whoever made them."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import chain
+from operator import or_
 
-import cv2
 import numpy as np
 
 from camoflow.components.camdiff.generation import NO_REGION
-from camoflow.components.compositing import is_blank
-from camoflow.components.datasets.blobs import Blobs, apply_edits, load_added, load_mask
-from camoflow.components.datasets.boxes import corners_of, shape_mask
+from camoflow.components.compositing import alpha_of, colours_of, is_blank
+from camoflow.components.datasets.blobs import Blobs, load_mask, load_patch
+from camoflow.components.datasets.boxes import shape_mask
 from camoflow.components.datasets.duplicates import same_view_pairs
-from camoflow.components.datasets.images import UnreadableImage, decode_image, preview_image
+from camoflow.components.datasets.images import UnreadableImage, decode_image, open_image, preview_image
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.progress import in_threads, track
-from camoflow.components.rectangles import slices
+from camoflow.components.parallel import batches, in_threads
+from camoflow.components.progress import track
+from camoflow.components.rectangles import size_of, slices
 
 Facts = dict[str, object]
 
 
-def ingested_facts(dataset: Dataset, held_out: Sequence[Sample], blobs: Blobs) -> list[Facts]:
-    """`held_out` is the validation split that training would use."""
-    rows = track(in_threads(partial(_file_facts, blobs=blobs), dataset.samples), "Checking", len(dataset.samples))
-    crossing = _crossing_the_split(dataset, held_out)
-    return [row | {"crosses_split": row["name"] in crossing} for row in rows]
+def ingested_facts(dataset: Dataset, held_out: Sequence[Sample], blobs: Blobs, decoded: bool = False) -> list[Facts]:
+    """`held_out` is the validation split that training would use.
+
+    `decoded` says that files with these hashes were decoded whole, so their hashes and headers tell the rest.
+    """
+    return _measured(dataset, held_out, partial(_file_facts, blobs=blobs, decoded=decoded))
 
 
 def pseudo_facts(dataset: Dataset, held_out: Sequence[Sample], blobs: Blobs) -> list[Facts]:
-    rows = ingested_facts(dataset, held_out, blobs)
-    return [row | _paste_facts(sample) for row, sample in zip(rows, dataset.samples, strict=True)]
+    return _measured(dataset, held_out, lambda sample: _file_facts(sample, blobs) | _paste_facts(sample))
 
 
 def generated_facts(dataset: Dataset, source: Dataset, held_out: Sequence[Sample], blobs: Blobs) -> list[Facts]:
@@ -38,58 +40,79 @@ def generated_facts(dataset: Dataset, source: Dataset, held_out: Sequence[Sample
     def measure(sample: Sample) -> Facts:
         return _edit_facts(sample, originals[str(sample.original) if sample.edits else sample.name], blobs)
 
-    rows = track(in_threads(measure, dataset.samples), "Checking", len(dataset.samples))
+    return _measured(dataset, held_out, measure)
+
+
+def _measured(dataset: Dataset, held_out: Sequence[Sample], measure: Callable[[Sample], Facts]) -> list[Facts]:
+    # One sample is too little work to be worth handing to a thread.
+    groups = in_threads(lambda group: list(map(measure, group)), batches(dataset.samples, 32))
+    rows = track(chain.from_iterable(groups), "Checking", len(dataset.samples))
     crossing = _crossing_the_split(dataset, held_out)
     return [row | {"crosses_split": row["name"] in crossing} for row in rows]
 
 
-def _file_facts(sample: Sample, blobs: Blobs) -> Facts:
+def _file_facts(sample: Sample, blobs: Blobs, decoded: bool = False) -> Facts:
+    def size_of_file(blob: str) -> tuple[int, int]:
+        if decoded:
+            with open_image(blobs.read(blob)) as header:
+                return header.size
+        image = preview_image(blobs.read(blob))
+        return image.width, image.height
+
+    size = (sample.width, sample.height)
     try:
-        image = preview_image(blobs.read(sample.image))
-        sizes = {(sample.height, sample.width), (image.height, image.width)}
-        if sample.mask:
-            sizes.add(load_mask(sample, blobs).shape)
+        # A header's size is that before the EXIF turn.
+        agree = size_of_file(sample.image) in (size, size[::-1] if decoded else size)
+        agree &= sample.mask is None or size_of_file(sample.mask) == size
     except UnreadableImage:
         return {"name": sample.name, "decodable": False, "sizes_agree": True, "boxes_outside": 0, "empty_boxes": 0}
-    corners = corners_of(sample.boxes)
-    inside = (corners >= 0).all(axis=1) & (corners[:, 2:] <= (image.width, image.height)).all(axis=1)
-    empty = (corners[:, 2:] <= corners[:, :2]).any(axis=1)
-    boxes = {"boxes_outside": int((~inside).sum()), "empty_boxes": int(empty.sum())}
-    return {"name": sample.name, "decodable": True, "sizes_agree": len(sizes) == 1, **boxes}
+    edges = [box.xyxy for box in sample.boxes]
+    outside = sum(not (min(box) >= 0 and box[2] <= sample.width and box[3] <= sample.height) for box in edges)
+    empty = sum(right <= left or bottom <= top for left, top, right, bottom in edges)
+    return {
+        "name": sample.name,
+        "decodable": True,
+        "sizes_agree": agree,
+        "boxes_outside": outside,
+        "empty_boxes": empty,
+    }
 
 
 def _paste_facts(sample: Sample) -> Facts:
     masks = [shape_mask(box, sample.width, sample.height) for box in sample.boxes]
     shapes = [mask for mask in masks if mask is not None]
     loose = sum(mask is None or bounding_box(mask) != box.xyxy for box, mask in zip(sample.boxes, masks, strict=True))
-    shared = int((np.sum(shapes, axis=0) > 1).sum()) if len(shapes) > 1 else 0
+    shared = sum(map(np.count_nonzero, shapes)) - np.count_nonzero(reduce(or_, shapes)) if shapes else 0
     return {"objects": len(sample.boxes), "loose_boxes": loose, "pixels_labelled_twice": shared}
 
 
 def _edit_facts(sample: Sample, original: Sample, blobs: Blobs) -> Facts:
+    """A sample is its photo under its patches. A photo with its original's hash has its pixels, and is not decoded."""
     has_object = any(edit.kind == "object" for edit in sample.edits)
     facts: Facts = {"name": sample.name, "accepted": None if sample.note == NO_REGION else int(has_object)}
     facts |= {"decodable": True, "sizes_agree": True, "blank": False}
     facts |= {"label_pixels_changed": 0, "pixels_changed_outside": 0, "object_pixels_in_region": 0}
     try:
-        before, label = decode_image(blobs.read(original.image)), load_mask(original, blobs)
-        photo = before if sample.image == original.image else decode_image(blobs.read(sample.image))
-        after = apply_edits(photo, sample.edits, blobs)
+        label, patches = load_mask(original, blobs), [load_patch(edit, blobs) for edit in sample.edits]
         mask = label if sample.mask == original.mask else load_mask(sample, blobs)
+        photos = (
+            [] if sample.image == original.image else [decode_image(blobs.read(s.image)) for s in (sample, original)]
+        )
     except UnreadableImage:
         return facts | {"decodable": False}
-    if len({before.shape[:2], after.shape[:2], mask.shape, (sample.height, sample.width)}) > 1:
+    if len({label.shape, mask.shape, (sample.height, sample.width), *(photo.shape[:2] for photo in photos)}) > 1:
         return facts | {"sizes_agree": False}
-    change = cv2.absdiff(before, after)
-    for edit in sample.edits:
-        change[slices(edit.region)] = 0
-    added = load_added(sample, blobs)
-    regions = [slices(edit.region) for edit in sample.edits if edit.kind == "object"]
+    outside, blank = int(np.count_nonzero((photos[0] != photos[1]).any(axis=2))) if photos else 0, False
+    for edit, patch in zip(sample.edits, patches, strict=True):
+        (width, height), alpha = size_of(edit.region), alpha_of(patch)
+        outside += int(np.count_nonzero(alpha[height:]) + np.count_nonzero(alpha[:height, width:]))
+        added = alpha == 255
+        blank |= edit.kind == "object" and (not added.any() or is_blank(colours_of(patch), added))
     return facts | {
-        "label_pixels_changed": np.count_nonzero(mask != label),
-        "pixels_changed_outside": np.count_nonzero(change.any(axis=2)) if change.any() else 0,
+        "label_pixels_changed": 0 if mask is label else np.count_nonzero(mask != label),
+        "pixels_changed_outside": outside,
         "object_pixels_in_region": sum(np.count_nonzero(label[slices(edit.region)]) for edit in sample.edits),
-        "blank": any(not added[region].any() or is_blank(after[region], added[region]) for region in regions),
+        "blank": blank,
     }
 
 

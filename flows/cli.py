@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from gc import freeze
 from io import TextIOWrapper
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -12,6 +13,7 @@ from typer import Argument, Option, Typer, confirm
 
 import camoflow
 from camoflow.components.errors import CamoflowError
+from camoflow.components.runtime import collect_garbage_rarely
 from camoflow.flows import display
 from camoflow.flows import options as o
 
@@ -368,6 +370,7 @@ def main() -> None:
     log.propagate = False
     # Unwinding as for Ctrl-C stops our servers and marks open runs as killed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    collect_garbage_rarely()
     try:
         app(o.spread_lists(sys.argv[1:]), prog_name="camoflow")
     except Exception as error:
@@ -375,3 +378,5 @@ def main() -> None:
         if not isinstance(error, CamoflowError | OSError) and type(error).__module__.partition(".")[0] not in _OUTSIDE:
             raise
         sys.exit(f"Error: {error}")
+    finally:
+        freeze()  # spares the exit a search for garbage, which takes over a second with torch loaded

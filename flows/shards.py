@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from camoflow.components.errors import CamoflowError
-from camoflow.components.progress import batches
+from camoflow.components.parallel import batches
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:

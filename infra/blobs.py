@@ -9,7 +9,8 @@ from pathlib import Path
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import content_hash
-from camoflow.components.progress import in_threads, track
+from camoflow.components.parallel import in_threads
+from camoflow.components.progress import track
 from camoflow.infra.cache import cache_limit, trim
 from camoflow.infra.storage import TRANSFERS, DiskStorage, Storage, keys
 

@@ -43,7 +43,9 @@ class DiskStorage:
         self.root = root
 
     def read(self, key: str) -> bytes:
-        return (self.root / key).read_bytes()
+        # Joining and opening through pathlib takes longer than reading a small file.
+        with open(f"{self.root}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
 
     def write(self, key: str, data: bytes) -> None:
         write_whole(self.root / key, data)
@@ -61,7 +63,7 @@ class DiskStorage:
         return True
 
     def exists(self, key: str) -> bool:
-        return (self.root / key).exists()
+        return os.access(f"{self.root}/{key}", os.F_OK)
 
     def listing(self, folder: str) -> Iterator[Stored]:
         for parent, _, names in os.walk(self.root / folder):

@@ -16,7 +16,7 @@ from camoflow.components.camdiff.generation import Job, Result, make_patch
 from camoflow.components.camdiff.inpainter import Inpainter
 from camoflow.components.camdiff.prompts import choose_subject, family, prompt_for, subjects_for
 from camoflow.components.camdiff.settings import DiffusionSettings
-from camoflow.components.compositing import MIN_VISIBLE_CHANGE, is_blank
+from camoflow.components.compositing import MIN_VISIBLE_CHANGE, composite, is_blank, with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Mask, Pixels, resize
 from camoflow.components.datasets.sample import Edit
@@ -107,7 +107,8 @@ class DiffusionGenerator:
         for original, pixels, (score, answer) in zip(drawn, shown, answers, strict=True):
             request = requests.popleft()
             background = request.view[slices(request.hole)]
-            patch = make_patch(background, np.dstack([pixels, _fading_rim(*size_of(request.region))]), self.blobs)
+            rim = _fading_rim(*size_of(request.region))
+            patch = make_patch(composite(background, with_alpha(pixels, rim)), rim, self.blobs)
             generator, prompt = f"diffusion:{self.inpainter.fingerprint[:12]}", prompt_for(request.subject)
             edit = Edit("object", request.region, patch, generator, request.seed, prompt, round(score, 4))
             reason = self._objection(original, background, request.subject, score, answer)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Protocol
 
+import cv2
 import numpy as np
 
 from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import GenerationSettings
-from camoflow.components.compositing import composite
+from camoflow.components.compositing import with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.images import Pixels, encode_png
 from camoflow.components.datasets.sample import Dataset, Edit, Finding, Sample
@@ -19,6 +20,7 @@ from camoflow.components.hashing import digest, seed_from
 from camoflow.components.rectangles import Rectangle
 
 ALGORITHM_VERSION = 1
+_PATCH_MARKS = np.array([0, *[1] * 127, *[255] * 128], np.uint8)
 NO_REGION = "no cell beside the object is large enough"
 Side = Literal["train", "validation", "test"]
 
@@ -109,12 +111,9 @@ def sides_of(dataset: Dataset, for_test: bool = False) -> list[Side]:
     ]
 
 
-def make_patch(background: Pixels, sprite: Pixels, blobs: Blobs) -> str:
-    """Store a sprite blended over its background, in the form that `Edit.patch` describes."""
-    alpha = sprite[..., 3]
-    marks = np.where(alpha > 127, np.uint8(255), np.minimum(alpha, 1))
-    blended = composite(background, sprite) * np.minimum(alpha, 1)[..., None]
-    return blobs.add(encode_png(np.dstack([blended, marks])))
+def make_patch(blended: Pixels, alpha: Pixels, blobs: Blobs) -> str:
+    """Store what a sprite with this alpha made of its background, in the form that `Edit.patch` describes."""
+    return blobs.add(encode_png(cv2.copyTo(with_alpha(blended, cv2.LUT(alpha, _PATCH_MARKS)), alpha)))
 
 
 def _outcome(job: Job, result: Result) -> Outcome:

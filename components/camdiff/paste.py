@@ -12,7 +12,9 @@ from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.compositing import (
     BLEND_MARGIN,
     MIN_VISIBLE_CHANGE,
+    alpha_of,
     at_most,
+    colours_of,
     composite,
     cut_out,
     feather,
@@ -27,7 +29,7 @@ from camoflow.components.datasets.sample import Dataset, Edit, Sample
 from camoflow.components.datasets.splits import view_groups
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, fraction_from, seed_from
-from camoflow.components.progress import in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.rectangles import Rectangle, size_of, slices
 
 TEST_SHARE = 0.2
@@ -94,17 +96,16 @@ class PasteGenerator:
         sprite = fit_within(sprite, (width - 2 * BLEND_MARGIN) * scale, (height - 2 * BLEND_MARGIN) * scale)
         if rng.random() < 0.5:
             sprite = cv2.flip(sprite, 1)
-        sprite = feather(sprite if seam_texture is None else texture_in_shape(sprite, seam_texture))
+        sprite = feather(sprite if seam_texture is None else texture_in_shape(alpha_of(sprite), seam_texture))
         left = region[0] + int(rng.integers(width - sprite.shape[1] + 1))
         top = region[1] + int(rng.integers(height - sprite.shape[0] + 1))
         placed = (left, top, left + sprite.shape[1], top + sprite.shape[0])
         background = image[slices(placed)]
-        difference = cv2.absdiff(cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB), background)
-        solid = sprite[..., 3] > 127
-        change = (
-            0 if is_blank(composite(background, sprite), solid) else sum(cv2.mean(difference, solid.view(np.uint8))) / 3
-        )
-        patch = make_patch(background, sprite, self.blobs)
+        alpha, blended = alpha_of(sprite), composite(background, sprite)
+        solid = alpha > 127
+        difference = sum(cv2.mean(cv2.absdiff(colours_of(sprite), background), solid.view(np.uint8))) / 3
+        change = 0 if is_blank(blended, solid) else difference
+        patch = make_patch(blended, alpha, self.blobs)
         if seam_texture is not None:
             return Edit("seam", placed, patch, "paste", seed, cutout=donor.image), change
         return Edit("object", placed, patch, "paste", seed, donor.category, round(change / 255, 4), donor.image), change

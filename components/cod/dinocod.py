@@ -33,7 +33,8 @@ from camoflow.components.dino import (
 )
 from camoflow.components.errors import require
 from camoflow.components.model import Batch, Example, Prediction
-from camoflow.components.progress import batches, in_threads, track
+from camoflow.components.parallel import batches, in_threads
+from camoflow.components.progress import track
 from camoflow.components.training.data import TrainingData
 
 DEPTHS = (0.25, 0.5, 0.75, 1.0)

@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
+import cv2
 import numpy as np
 
+from camoflow.components.compositing import alpha_of, colours_of
 from camoflow.components.datasets.images import Mask, Pixels, decode_image
 from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Edit, Sample
@@ -33,14 +35,11 @@ class MemoryBlobs:
 
 
 def load_image(sample: Sample, blobs: Blobs) -> Pixels:
-    return apply_edits(decode_image(blobs.read(sample.image)), sample.edits, blobs)
-
-
-def apply_edits(photo: Pixels, edits: tuple[Edit, ...], blobs: Blobs) -> Pixels:
-    edited = photo.copy() if edits else photo
-    for edit in edits:
+    photo = decode_image(blobs.read(sample.image))
+    edited = photo.copy() if sample.edits else photo
+    for edit in sample.edits:
         patch, covered = _patch_on(edited, edit, blobs)
-        np.copyto(covered, patch[..., :3], where=patch[..., 3:] > 0)
+        cv2.copyTo(colours_of(patch), alpha_of(patch), covered)
     return edited
 
 
@@ -57,12 +56,16 @@ def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
     for edit in sample.edits:
         if edit.kind == kind:
             patch, covered = _patch_on(added, edit, blobs)
-            covered |= patch[..., 3] == 255
+            covered |= alpha_of(patch) == 255
     return added
 
 
+def load_patch(edit: Edit, blobs: Blobs) -> Pixels:
+    return decode_image(blobs.read(edit.patch), "RGBA")
+
+
 def _patch_on(canvas: Pixels, edit: Edit, blobs: Blobs) -> tuple[Pixels, Pixels]:
-    patch = decode_image(blobs.read(edit.patch), "RGBA")
+    patch = load_patch(edit, blobs)
     left, top = edit.region[:2]
     covered = canvas[top : top + patch.shape[0], left : left + patch.shape[1]]
     return patch[: covered.shape[0], : covered.shape[1]], covered

@@ -9,7 +9,8 @@ from camoflow.components.datasets.images import encode_png, open_image, orientat
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
 from camoflow.components.files import refuse_clashes, write_whole
-from camoflow.components.progress import in_threads, track
+from camoflow.components.parallel import in_threads
+from camoflow.components.progress import track
 
 
 def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:

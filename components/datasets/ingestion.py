@@ -23,7 +23,7 @@ from camoflow.components.datasets.sample import Dataset, Finding, Sample
 from camoflow.components.datasets.shards import Built, Journal, Outcome, run_in_shards
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.hashing import digest
-from camoflow.components.progress import in_threads
+from camoflow.components.parallel import in_threads
 
 ALGORITHM_VERSION = 1
 FORMATS = ("auto", "images", "masks", *BOX_FORMATS)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
-from camoflow.components.progress import batches, track
+from camoflow.components.parallel import batches
+from camoflow.components.progress import track
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

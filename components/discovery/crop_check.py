@@ -13,7 +13,7 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Floats, Pixels, resize
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, patch_grid
-from camoflow.components.progress import batches
+from camoflow.components.parallel import batches
 from camoflow.components.pseudo.request import CUT_OUT, sprite_of
 
 _PATCHES = 7

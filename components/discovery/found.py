@@ -23,7 +23,7 @@ from camoflow.components.discovery.vit import DINO_S8, FrozenVit, LastBlock, vit
 from camoflow.components.errors import require_between
 from camoflow.components.hashing import pick
 from camoflow.components.model import Batch, Example
-from camoflow.components.progress import in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.training.data import TrainingData
 
 _SIDE = 224

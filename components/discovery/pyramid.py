@@ -11,7 +11,7 @@ from torch import Tensor
 
 from camoflow.components.datasets.images import Pixels, resize
 from camoflow.components.dino import PATCH, FrozenDino, patch_grid
-from camoflow.components.progress import batches
+from camoflow.components.parallel import batches
 
 DEPTHS = (2 / 3, 5 / 6, 1.0)
 WINDOW = 16  # patches along the side of a training window, and of the coarsest level

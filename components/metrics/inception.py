@@ -13,7 +13,7 @@ from scipy.special import rel_entr
 
 from camoflow.components.datasets.images import Floats, Pixels, resize
 from camoflow.components.dino import as_batch
-from camoflow.components.progress import batches
+from camoflow.components.parallel import batches
 
 INCEPTION = "timm/inception_v3.tv_in1k"
 SPLITS = 10

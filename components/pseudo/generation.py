@@ -21,7 +21,7 @@ from camoflow.components.datasets.splits import VALIDATION_SHARE, validation_fla
 from camoflow.components.discovery.pyramid import zoom_for
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, seed_from
-from camoflow.components.progress import in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.pseudo.cleaning import ObjectFinder
 from camoflow.components.pseudo.request import sprite_of, with_masks
 from camoflow.components.pseudo.segmenter import segment

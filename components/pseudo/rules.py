@@ -1,25 +1,35 @@
 """The paper's rules for varying an object, and for filling the place where a real one was."""
 
+from collections.abc import Sequence
+from functools import cache
+
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import at_most, fit_within
-from camoflow.components.datasets.images import Mask, Pixels
+from camoflow.components.compositing import alpha_of, at_most, colours_of, fit_within, with_alpha
+from camoflow.components.datasets.images import Floats, Mask, Pixels
 from camoflow.components.datasets.masks import bounding_box
+from camoflow.components.hashing import pick
+from camoflow.components.rectangles import slices
 
 _PLACES_TRIED = 12
+_SHARES = np.linspace(0, 1, 256)
 
 
 def vary_object(sprite: Pixels, rule: str, side: float, rng: np.random.Generator) -> Pixels:
-    """RandPaste only sizes it; AugColor also recolours it; AugReal also turns, warps and blurs it."""
+    """RandPaste only sizes it; AugColor also recolours it; AugReal also turns, warps and blurs it.
+
+    Given only a sprite's alpha, it draws the same numbers and gives only the alpha, for a third of the work.
+    """
     sprite = at_most(sprite, round(2 * side))
     if rule != "randpaste":
         sprite = _recolour(sprite, rng)
     if rule != "augreal":
         return fit_within(sprite, side, side)
     sprite = _deform(sprite, side, rng)
-    if rng.random() < 0.2:
-        sprite[..., :3] = cv2.GaussianBlur(sprite[..., :3], (0, 0), rng.uniform(0.4, 1))
+    blur = rng.uniform(0.4, 1) if rng.random() < 0.2 else 0
+    if blur and sprite.ndim == 3:
+        return with_alpha(cv2.GaussianBlur(colours_of(sprite), (0, 0), blur), alpha_of(sprite))
     return sprite
 
 
@@ -39,34 +49,51 @@ def _fill_from_surroundings(image: Pixels, holes: Mask, rng: np.random.Generator
     """Copy from the best of a few places for each hole. Also returns what no clean pixel could be found for."""
     filled, left_over = image.copy(), holes.copy()
     count, labels, statistics, _ = cv2.connectedComponentsWithStats(holes.view(np.uint8))
-    limits = np.array(holes.shape)
     for label in range(1, count):
-        rows, columns = np.nonzero(labels == label)
-        reach = statistics[label, [cv2.CC_STAT_HEIGHT, cv2.CC_STAT_WIDTH]] * 1.5 + 8
-        shifts = rng.uniform(-reach, reach, (_PLACES_TRIED, 2)).astype(int)
-        # Places beyond the edge are mirrored back in.
-        sources = [
-            limits - 1 - np.abs((np.column_stack([rows, columns]) + shift) % (2 * limits - 1) - limits + 1)
-            for shift in shifts
-        ]
-        for source in sorted(sources, key=lambda places: holes[places[:, 0], places[:, 1]].sum()):
-            usable = left_over[rows, columns] & ~holes[source[:, 0], source[:, 1]]
-            filled[rows[usable], columns[usable]] = image[source[usable, 0], source[usable, 1]]
-            left_over[rows[usable], columns[usable]] = False
-            if not left_over[rows, columns].any():
+        left, top, width, height = statistics[label, :4].tolist()
+        place = slices((left, top, left + width, top + height))
+        hole = labels[place] == label
+        reach = np.array((height, width)) * 1.5 + 8
+        corners = (rng.uniform(-reach, reach, (_PLACES_TRIED, 2)).astype(int) + np.array((top, left))).tolist()
+        sources = [(corner, _window(holes, corner, hole.shape)) for corner in corners]
+        for corner, unusable in sorted(sources, key=lambda source: np.count_nonzero(source[1] & hole)):
+            usable = hole & ~unusable
+            cv2.copyTo(_window(image, corner, hole.shape), usable.view(np.uint8), filled[place])
+            left_over[place] &= ~usable
+            hole &= unusable
+            if not hole.any():
                 break
     return filled, left_over
 
 
+def _window(layer: Pixels, corner: Sequence[int], shape: Sequence[int]) -> Pixels:
+    """Places beyond the edge are mirrored back in."""
+    (top, left), (height, width) = corner, shape
+    rows, columns = layer.shape[:2]
+    layer = layer[top : top + height] if 0 <= top <= rows - height else layer[_mirrored(top, height, rows)]
+    if 0 <= left <= columns - width:
+        return layer[:, left : left + width]
+    return layer.take(_mirrored(left, width, columns), axis=1)
+
+
+def _mirrored(start: int, length: int, limit: int) -> Floats:
+    return _there_and_back(limit).take(np.arange(start, start + length), mode="wrap")
+
+
+@cache
+def _there_and_back(limit: int) -> Floats:
+    return np.r_[:limit, limit - 2 : -1 : -1]
+
+
 def _recolour(sprite: Pixels, rng: np.random.Generator) -> Pixels:
-    hue, saturation, value = cv2.split(cv2.cvtColor(sprite[..., :3], cv2.COLOR_RGB2HSV_FULL))
-    hue += np.uint8(rng.integers(256) if rng.random() < 0.5 else 0)
-    saturation = cv2.convertScaleAbs(saturation, alpha=rng.uniform(0.6, 1.6))
-    levels = (np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.5) * 255 * rng.uniform(0.75, 1.15)).clip(0, 255)
-    colours = cv2.cvtColor(
-        cv2.merge([hue, saturation, cv2.LUT(value, levels.astype(np.uint8))]), cv2.COLOR_HSV2RGB_FULL
-    )
-    return np.dstack([colours, sprite[..., 3]])
+    turn = np.uint8(rng.integers(256) if rng.random() < 0.5 else 0)
+    vividness, gamma, gain = rng.uniform(0.6, 1.6), rng.uniform(0.7, 1.5), rng.uniform(0.75, 1.15)
+    if sprite.ndim == 2:
+        return sprite
+    hue, saturation, value = cv2.split(cv2.cvtColor(colours_of(sprite), cv2.COLOR_RGB2HSV_FULL))
+    levels = (_SHARES**gamma * 255 * gain).clip(0, 255).astype(np.uint8)
+    changed = cv2.merge([hue + turn, cv2.convertScaleAbs(saturation, alpha=vividness), cv2.LUT(value, levels)])
+    return with_alpha(cv2.cvtColor(changed, cv2.COLOR_HSV2RGB_FULL), alpha_of(sprite))
 
 
 def _deform(sprite: Pixels, side: float, rng: np.random.Generator) -> Pixels:
@@ -74,13 +101,15 @@ def _deform(sprite: Pixels, side: float, rng: np.random.Generator) -> Pixels:
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.normal(0, 0.15) + rng.integers(4) * np.pi / 2
     rotation = np.array([(np.cos(angle), np.sin(angle)), (-np.sin(angle), np.cos(angle))])
-    stretch = np.exp(rng.uniform(-0.2, 0.2, 2)) * (rng.choice((-1, 1)), 1)
+    stretch = np.exp(rng.uniform(-0.2, 0.2, 2)) * (pick((-1, 1), rng), 1)
     moved = (corners + rng.uniform(-0.08, 0.08, (4, 2)) * (width, height)) * stretch @ rotation
     moved *= max(1.0, side / max(width, height))
     moved -= moved.min(axis=0)
     matrix = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
     size = np.ceil(moved.max(axis=0)).astype(int).clip(1).tolist()
-    colours = cv2.warpPerspective(sprite[..., :3], matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    alpha = cv2.warpPerspective(sprite[..., 3], matrix, size)
-    left, top, right, bottom = bounding_box(alpha > 127) or (0, 0, 1, 1)
-    return fit_within(np.dstack([colours, alpha])[top:bottom, left:right], side, side)
+    warped = cv2.warpPerspective(alpha_of(sprite) if sprite.ndim == 3 else sprite, matrix, size)
+    tight = slices(bounding_box(warped > 127) or (0, 0, 1, 1))
+    if sprite.ndim == 3:
+        smooth = cv2.warpPerspective(sprite, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        warped = cv2.insertChannel(warped, smooth, 3)
+    return fit_within(warped[tight], side, side)

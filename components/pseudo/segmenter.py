@@ -11,7 +11,8 @@ from camoflow.components.datasets.boxes import shape_mask
 from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
 from camoflow.components.datasets.sample import Box
 from camoflow.components.dino import as_batch, normalise
-from camoflow.components.progress import batches, track
+from camoflow.components.parallel import batches
+from camoflow.components.progress import track
 from camoflow.components.rectangles import Rectangle, size_of, slices
 from camoflow.components.weights import locate_weights
 

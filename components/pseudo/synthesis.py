@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import composite, feather, texture_in_shape
+from camoflow.components.compositing import alpha_of, composite, feather, texture_in_shape
 from camoflow.components.datasets.images import Mask, Pixels, resize
 from camoflow.components.hashing import pick
 from camoflow.components.pseudo.rules import erase, vary_object
@@ -33,6 +34,14 @@ class Sprites:
     look_alikes: Sequence[Pixels]
     zoom: float  # the scale at which a detector will first look at the scenes
 
+    @cached_property
+    def outlines(self) -> list[Pixels]:
+        return [alpha_of(sprite) for sprite in self.objects]
+
+    @cached_property
+    def typical_side(self) -> float:
+        return float(np.median([max(outline.shape) for outline in self.outlines]))
+
 
 @dataclass(frozen=True)
 class PseudoImage:
@@ -44,10 +53,9 @@ class PseudoImage:
 def synthesise(scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np.random.Generator) -> PseudoImage:
     side = settings.side
     close_up = settings.views == "windows" and rng.random() < _CLOSE_UPS
-    typical = float(np.median([max(sprite.shape) for sprite in sprites.objects]))
     if close_up:
         # A small example is blurred when it fills the frame, so the scene is enlarged alike: blur must be no cue.
-        zoom = max(1.0, 0.6 * side / typical) * _log_uniform(0.5, 1.2, rng)
+        zoom = max(1.0, 0.6 * side / sprites.typical_side) * _log_uniform(0.5, 1.2, rng)
     else:
         zoom = (
             0 if settings.views == "whole" or rng.random() < _OVERVIEWS else sprites.zoom * _log_uniform(0.6, 1.6, rng)
@@ -62,13 +70,13 @@ def synthesise(scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np
         smallest = min(max(MIN_OBJECT_SIDE, 0.08 * largest), largest)
         size = side * rng.uniform(0.4, 1.05) if close_up else _log_uniform(smallest, largest, rng)
         if not close_up and rng.random() < 0.5:
-            size = float(np.clip(max(sprite.shape) * sprites.zoom * _log_uniform(0.7, 1.4, rng), size / 2, 2 * size))
+            size = min(max(max(sprite.shape) * sprites.zoom * _log_uniform(0.7, 1.4, rng), size / 2), 2 * size)
         return vary_object(sprite, settings.object_rule, max(size, smallest), rng)
 
     count = int(rng.integers(3) if close_up else rng.integers(settings.max_objects + 1))
     # The number of seams does not depend on the number of objects, or seams would predict objects.
     for _ in range(rng.poisson(settings.seam_controls * (1 if close_up else settings.max_objects / 2))):
-        shape = varied(sprites.objects)
+        shape = varied(sprites.outlines)
         texture = _clean_view(scene, zoom, settings, rng)[1] if rng.random() < 0.5 else canvas
         top, left = (rng.integers(max(1, side - n + 1)) for n in shape.shape[:2])
         patch = np.rot90(texture, 2 * int(rng.integers(2)))[top : top + shape.shape[0], left : left + shape.shape[1]]
@@ -105,7 +113,8 @@ def _place(
     """Paste where enough of it, and of all that is `placed` (visible mask, full area), stays in view."""
     sprite = feather(sprite, rng.uniform(0.3, 1))
     height, width = sprite.shape[:2]
-    area = int(np.count_nonzero(sprite[..., 3] > 127))
+    solid = alpha_of(sprite) > 127
+    area = int(np.count_nonzero(solid))
     overhang = 0.25 if settings.object_rule == "augreal" else 0
     for _ in range(_PLACES_TRIED if area else 0):
         top, left = (
@@ -113,12 +122,12 @@ def _place(
             for n, limit in zip((height, width), canvas.shape, strict=False)
         )
         window = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
-        part = sprite[max(-top, 0) : canvas.shape[0] - top, max(-left, 0) : canvas.shape[1] - left]
+        part = np.s_[max(-top, 0) : canvas.shape[0] - top, max(-left, 0) : canvas.shape[1] - left]
         covered = np.zeros(canvas.shape[:2], bool)
-        covered[window] = part[..., 3] > 127
+        covered[window] = solid[part]
         after = [*((visible & ~covered, full) for visible, full in placed), (covered, area)]
         if all(np.count_nonzero(visible) >= MIN_VISIBLE * full for visible, full in after):
-            canvas[window] = composite(canvas[window], part, settings.beta, additive=settings.blend == "add")
+            canvas[window] = composite(canvas[window], sprite[part], settings.beta, additive=settings.blend == "add")
             placed[:] = after
             return True
     return False

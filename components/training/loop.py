@@ -19,7 +19,8 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import seed_from
 from camoflow.components.model import Batch, Example, Model
-from camoflow.components.progress import batches, in_threads, track
+from camoflow.components.parallel import batches, in_threads
+from camoflow.components.progress import track
 from camoflow.components.training.data import TrainingData
 
 log = logging.getLogger(__name__)

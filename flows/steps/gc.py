@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from camoflow.components.errors import require
-from camoflow.components.progress import in_threads, track
+from camoflow.components.parallel import in_threads
+from camoflow.components.progress import track
 from camoflow.infra.decisions import rollback_target
 from camoflow.infra.garbage import GRACE_SECONDS, find_garbage
 from camoflow.infra.leases import collecting

@@ -8,7 +8,7 @@ from camoflow.components.cod.camouflage_score import CamouflageScorer, ObjectExa
 from camoflow.components.cod.objects import MAX_OBJECTS, as_prediction, separate
 from camoflow.components.dino import FrozenDino, as_batch, normalise
 from camoflow.components.model import predictions
-from camoflow.components.progress import in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import photo

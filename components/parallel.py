@@ -1,0 +1,43 @@
+"""Work spread over the cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import cv2
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_CORES = 16
+
+
+def cores() -> int:
+    """OpenCV's count, which heeds a container's quota, `taskset` and `cv2.setNumThreads`."""
+    return min(cv2.getNumThreads(), _MAX_CORES)
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 0
+) -> Iterator[Result]:
+    """Map in order. Only a few results wait at a time, or `ahead` of them, because they are often whole images."""
+    workers = workers or cores()
+    if workers == 1 and not ahead:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > max(2 * workers, ahead):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
