@@ -32,7 +32,7 @@ from camoflow.infra.workspace import Workspace
 
 # For each stage, a function that it calls, and how often at least. The process dies as it enters one of those calls.
 STAGES = {
-    "ingestion": ("camoflow.components.datasets.ingestion._inspect", 24),
+    "ingestion": ("camoflow.components.datasets.reading._read_photo", 24),
     "generation": ("camoflow.components.camdiff.paste.PasteGenerator._paste", 300),
     "training": ("camoflow.components.cod.dinocod.DinoCod.loss", 12),
     "publishing": ("camoflow.infra.storage.DiskStorage.create", 4),

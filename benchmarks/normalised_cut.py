@@ -12,14 +12,15 @@ import numpy as np
 import scipy.linalg
 import torch
 
+from camoflow.components.datasets.images import decode_image
 from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.detections import photos_at
 from camoflow.components.devices import choose_device
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import component_at
 from camoflow.components.discovery.seed_methods import split_at_mean
 from camoflow.components.discovery.vit import DINO_S16, FrozenVit
 from camoflow.components.rectangles import Rectangle
+from camoflow.components.survey import survey_at
 
 
 def box_of(eigenvector: torch.Tensor, grid: tuple[int, int]) -> Rectangle | None:
@@ -35,8 +36,8 @@ def main() -> None:
     options = parser.parse_args()
     vit, device = FrozenVit(DINO_S16), choose_device()
     same, seconds = [], np.zeros(2)
-    for photo in (photo for folder in options.folders for photo in photos_at(folder)[0]):
-        block = vit.last_block(photo.read(), options.side, device)
+    for photo in (photo for folder in options.folders for photo in survey_at(folder)):
+        block = vit.last_block(decode_image(photo.read()), options.side, device)
         graph = token_graph(block.keys.flatten(1)[None])
         weights = graph[0].double().cpu().numpy()
         degrees = np.diag(weights.sum(1))

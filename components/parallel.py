@@ -1,5 +1,6 @@
 """Work spread over the cores."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,8 @@ from typing import TypeVar
 
 import cv2
 
+from camoflow.components.errors import require
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,8 +18,10 @@ _MAX_CORES = 16
 
 
 def cores() -> int:
-    """OpenCV's count, which heeds a container's quota, `taskset` and `cv2.setNumThreads`."""
-    return min(cv2.getNumThreads(), _MAX_CORES)
+    """`CAMOFLOW_CORES`, else OpenCV's count, which heeds a container's quota and `taskset`."""
+    given = os.environ.get("CAMOFLOW_CORES") or str(min(cv2.getNumberOfCPUs(), _MAX_CORES))
+    require(given.isdecimal() and int(given) > 0, "CAMOFLOW_CORES", given, "a whole number from 1")
+    return int(given)
 
 
 def in_threads(

@@ -58,17 +58,20 @@ def demo(
 
 @app.command()
 def ingest(
-    path: Annotated[str, Argument(help="A folder or s3:// prefix of images, with or without labels.")],
+    path: Annotated[str, Argument(help="A folder or s3:// prefix of images, with or without labels; or a video.")],
     name: o.Name,
     format: Annotated[str, Option(help="auto, images, masks, coco, yolo, dota or voc.")] = "auto",
     split: Annotated[str | None, Option(help="Take only this split: train, validation or test.")] = None,
     keep_non_camouflaged: Annotated[
         bool, Option("--keep-non-camouflaged", help="Keep COD10K's NonCAM images.")
     ] = False,
+    every: o.Every = None,
     json: o.Json = False,
 ) -> None:
     """Recognise a folder's layout, check it, and store a version."""
-    report(json, lambda: camoflow.ingest(path, name, format, split, keep_non_camouflaged), display.show_published)
+    report(
+        json, lambda: camoflow.ingest(path, name, format, split, keep_non_camouflaged, every), display.show_published
+    )
 
 
 @app.command()
@@ -120,6 +123,7 @@ def pseudo(
     label: o.Label = None,
     shots: o.Shots = None,
     look_alikes: o.LookAlikes = None,
+    every: o.Every = None,
     preset: o.Preset = "default",
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -128,7 +132,7 @@ def pseudo(
     json: o.Json = False,
 ) -> None:
     """Paste a few examples into unlabelled scenes, with exact boxes."""
-    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes)
+    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes, every=every)
     report(
         json,
         lambda: camoflow.generate_pseudo(examples, scenes, name, preset=preset, seed=seed, device=device, **settings),
@@ -145,6 +149,7 @@ def discover(
     label: o.Label = None,
     shots: o.Shots = None,
     look_alikes: o.LookAlikes = None,
+    every: o.Every = None,
     corrected: Annotated[str | None, Option(metavar="DATA", help="Real images with boxes that you checked.")] = None,
     preset: o.Preset = "default",
     seed: o.Seed = 0,
@@ -154,7 +159,7 @@ def discover(
     json: o.Json = False,
 ) -> None:
     """Turn about ten examples and unlabelled photos into a detector, and run it on those photos."""
-    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes)
+    settings = o.settings_from(pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes, every=every)
     settings |= {"corrected": corrected, "preset": preset, "seed": seed, "device": device}
     report(json, lambda: camoflow.discover(examples, scenes, name, out, **settings), display.show_discovered)
 
@@ -202,15 +207,16 @@ def evaluate(
 @app.command()
 def predict(
     model: o.ModelName,
-    path: Annotated[str, Argument(help="An image, or a folder of them.")],
+    path: Annotated[str, Argument(help="An image, a video, or a folder of them.")],
     out: o.Out,
+    every: o.Every = None,
     device: o.Device = "auto",
     backbone: o.Backbone = None,
     pairs: o.Set = None,
     json: o.Json = False,
 ) -> None:
     """Write masks, overlays and tables of objects for any images."""
-    settings = o.settings_from(pairs, backbone=backbone)
+    settings = o.settings_from(pairs, backbone=backbone, every=every)
     report(json, lambda: camoflow.predict(model, path, out, device, **settings), display.show_predicted)
 
 

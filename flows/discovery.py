@@ -47,7 +47,7 @@ def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
 def ingest_request(recipe: DiscoveryRecipe, study: Study) -> dict[str, str]:
     sources = {"examples": recipe.examples, "look-alikes": recipe.look_alikes, "labelled": recipe.labelled}
     inputs = {label: study.ingest(label, source) for label, source in sources.items() if source}
-    inputs["scenes"] = study.ingest("scenes", recipe.scenes, format="images")
+    inputs["scenes"] = study.ingest("scenes", recipe.scenes, "images", recipe.every)
     if reviewed := step(
         "gather reviewed boxes", publish_reviewed_boxes, f"{recipe.name}-reviewed", _label(recipe, inputs)
     ):

@@ -10,7 +10,7 @@ from camoflow.components.errors import CamoflowError
 _DATA_HELP = "A dataset's name, name@version, or a folder."
 _TAKE_SEVERAL = ("--data", "--model")
 _OWN_OPTIONS = (
-    "architecture", "corrected", "data", "device", "examples", "generator", "look_alikes", "model", "name", "objects",
+    "architecture", "corrected", "data", "device", "every", "examples", "generator", "look_alikes", "model", "name", "objects",
     "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
 )  # fmt: skip
 
@@ -26,9 +26,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:1.")]
 Backbone = Annotated[str | None, Option(help="Pretrained weights: a hub id or a folder.")]
 Label = Annotated[str | None, Option(help="Which class of boxes is meant.")]
 Examples = Annotated[str, Option(metavar="DATA", help="Transparent PNGs, crops or photos of the object; or boxes.")]
-Scenes = Annotated[str, Option(metavar="DATA", help="Photos of the site. Labels beside them are never read.")]
+Scenes = Annotated[str, Option(metavar="DATA", help="Photos or videos of the site. Labels beside them are never read.")]
 Shots = Annotated[int | None, Option(help="How many examples to draw; by default 10 boxes, or all pictures.")]
 LookAlikes = Annotated[str | None, Option("--not", metavar="DATA", help="Examples of what should not be found.")]
+Every = Annotated[float | None, Option(metavar="SECONDS", help="The time between a video's frames; by default 1.")]
 Preset = Annotated[str, Option(help="default, or paper for the paper's recipe.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; see docs/settings.md.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and all else on standard error.")]

@@ -6,8 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from camoflow.components.datasets.video import check_every
 from camoflow.components.errors import CamoflowError, require, require_between, unknown
-from camoflow.components.pseudo.settings import PRESETS
+from camoflow.components.pseudo.settings import preset_named
 from camoflow.components.yaml_files import parse_yaml
 from camoflow.flows.settings import build_settings
 from camoflow.infra.storage import is_remote
@@ -105,7 +106,7 @@ class Trial:
     data: tuple[Literal["pseudo", "labelled", "scenes"], ...] = ("pseudo",)
 
     def architecture(self, recipe: "DiscoveryRecipe") -> str:
-        return self.model or PRESETS[self.preset or recipe.preset].architecture
+        return self.model or preset_named(self.preset or recipe.preset).architecture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +115,7 @@ class DiscoveryRecipe(Recipe):
     scenes: str
     label: str | None = None
     shots: int | None = None
+    every: float | None = None  # seconds between the frames of videos among the scenes
     look_alikes: str | None = None
     labelled: str | None = None  # real images with right and complete boxes
     preset: str = "default"
@@ -123,8 +125,9 @@ class DiscoveryRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         trials = [trial for rows in self.comparisons.values() for trial in rows.values()]
-        for preset in {self.preset, *(trial.preset or self.preset for trial in trials)} - PRESETS.keys():
-            raise unknown("preset", preset, PRESETS)
+        for preset in {self.preset, *(trial.preset or self.preset for trial in trials)}:
+            preset_named(preset)
+        check_every(self.every)
         require(bool(self.test) or not self.comparisons, "test", self.test, "labelled images to compare on")
         require(all(self.comparisons.values()), "comparisons", list(self.comparisons), "at least one row in each")
         needs_labels = any("labelled" in trial.data for trial in trials)

@@ -1,12 +1,13 @@
 """Where shards of work run: in this process, or within `on_cluster` on Dask workers that share only the store."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from camoflow.components.datasets.shards import Work
 from camoflow.components.errors import CamoflowError
 from camoflow.components.parallel import batches
 from camoflow.infra.workspace import Workspace
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-Work = Callable[[Sequence[Job]], Iterable[Result]]
 # Builds the work, models included, from a workspace. It is sent to workers, so it is a function's partial.
 Setup = Callable[[Workspace], Work[Job, Result]]
 

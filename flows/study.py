@@ -49,11 +49,11 @@ class Study:
         step("collect reviews", collect_reviews)
         return cls(recipe)
 
-    def ingest(self, label: str, source: str, format: str = "auto") -> str:
+    def ingest(self, label: str, source: str, format: str = "auto", every: float | None = None) -> str:
         """A reference that stays the same for the whole run. A recipe's folders are absolute; the rest are names."""
         if not (Path(source).is_absolute() or is_remote(source)):
             return Workspace.current().store.find(source).reference
-        return self.keep(step(f"ingest {label}", ingest, source, f"{self.recipe.name}-{label}", format))
+        return self.keep(step(f"ingest {label}", ingest, source, f"{self.recipe.name}-{label}", format, every=every))
 
     def keep(self, published: Published) -> str:
         self.datasets.append(published)

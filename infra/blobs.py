@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from camoflow.components.datasets.sample import Sample
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import content_hash
 from camoflow.components.parallel import in_threads
@@ -42,7 +43,7 @@ class StoredBlobs:
     def flush(self) -> None:
         """Wait until all that was added is stored. Call it before anything refers to those files."""
 
-    def prefetch(self, blobs: Iterable[str]) -> None:
+    def prefetch(self, samples: Iterable[Sample]) -> None:
         """These will be read soon."""
 
     def _store(self, blob: str, data: bytes) -> None:
@@ -83,9 +84,10 @@ class RemoteBlobs(StoredBlobs):
         with self.lock:
             self._wait_until_at_most(0)
 
-    def prefetch(self, blobs: Iterable[str]) -> None:
+    def prefetch(self, samples: Iterable[Sample]) -> None:
         self.flush()
-        missing = [blob for blob in dict.fromkeys(blobs) if not self.local.exists(blob_key(blob))]
+        blobs = dict.fromkeys(blob for sample in samples for blob in sample.blobs)
+        missing = [blob for blob in blobs if not self.local.exists(blob_key(blob))]
         fetched = 0
         for data in track(in_threads(self.read, missing, TRANSFERS), "Downloading", len(missing)):
             if (fetched := fetched + len(data)) > self.limit // 2:

@@ -1,6 +1,6 @@
 """From a dataset to its Diff-COD variants, whichever generator draws the objects."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Protocol
 
@@ -13,7 +13,7 @@ from camoflow.components.compositing import with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.images import Pixels, encode_png
 from camoflow.components.datasets.sample import Dataset, Edit, Finding, Sample
-from camoflow.components.datasets.shards import Built, Journal, Outcome, run_in_shards
+from camoflow.components.datasets.shards import Built, Journal, Outcome, Work, run_in_shards
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, seed_from
@@ -71,7 +71,7 @@ def generate(
     seed: int = 0,
     purpose: Side = "train",
     journal: Journal[Outcome] | None = None,
-    run: Callable[[Sequence[Job]], Iterable[Result]] | None = None,
+    run: Work[Job, Result] | None = None,
 ) -> Built:
     """For validation, only that side of the source is used. `run` can take the generator's work elsewhere."""
     if source.kind != "masks":

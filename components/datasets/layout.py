@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from camoflow.components.datasets.listing import as_text, is_image_file
 from camoflow.components.datasets.names import split_named, split_of, without_suffix
 from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
+from camoflow.components.datasets.video import is_video_file
 
 DIFF_COD_SUFFIX = "-0"
 NORMALISED = (1, 1)
@@ -57,6 +58,19 @@ def recognise_images(files: Iterable[str]) -> Layout:
     # a.jpg and a.png are two photos, and only their suffixes tell them apart.
     names = [p.name if counts[p.name] == 1 else _name_with_suffix(p, photos) for p in photos]
     return Layout("images", [Entry(n, p.file, split_of(n)) for n, p in zip(names, photos, strict=True)], findings)
+
+
+def recognise_unlabelled(files: Sequence[str]) -> Layout:
+    """Photos and videos. Whether labels lie beside them makes no difference, not even to the findings."""
+    layout = recognise_images(f for f in files if not f.lower().endswith(LABEL_SUFFIXES) and not is_video_file(f))
+    photos = {without_suffix(entry.image_file).lower() for entry in layout.entries}
+    for file in filter(is_video_file, files):
+        if file.lower().endswith(".mov") and without_suffix(file).lower() in photos:
+            detail = "it is taken for the moving part of a Live Photo; rename it to have it read"
+            layout.findings.append(Finding(file, "set_aside", "live_photo", detail))
+        else:
+            layout.entries.append(Entry(as_text(file), file, split_of(file)))
+    return layout
 
 
 def recognise_masks(files: Iterable[str]) -> Layout | None:
@@ -142,7 +156,8 @@ def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
             prefix, role = folder_role(folder)
             places.append(_Place(file, as_text(prefix + without_suffix(leaf)), role))
         else:
-            findings.append(Finding(file, "set_aside", "not_an_image", "its suffix is not that of an image"))
+            detail = "it is a video; --every reads it" if is_video_file(file) else "its suffix is not that of an image"
+            findings.append(Finding(file, "set_aside", "not_an_image", detail))
     return places, findings
 
 

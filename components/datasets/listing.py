@@ -26,7 +26,14 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
             return
         if len(ancestors) > MAX_DEPTH:
             raise CamoflowError(f"'{root / prefix}' is nested deeper than the limit of {MAX_DEPTH} folders.")
-        for entry in list(os.scandir(folder)):
+        try:
+            entries = list(os.scandir(folder))
+        except PermissionError:
+            findings.append(
+                Finding(prefix or ".", "set_aside", "unreadable_folder", "there is no permission to open it")
+            )
+            return
+        for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
                 continue
             if os.path.isdir(entry):  # noqa: PTH112 (unlike DirEntry.is_dir, it survives a link to itself)
@@ -36,6 +43,11 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
 
     walk("", ())
     return sorted(files), findings
+
+
+def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
+    """For a folder or a single file: the folder that the paths are relative to, and what `list_files` gives."""
+    return (path.parent, [path.name], []) if path.is_file() else (path, *list_files(path))
 
 
 def is_image_file(path: str) -> bool:

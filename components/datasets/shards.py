@@ -19,6 +19,11 @@ class Outcome:
     sample: Sample | None
     findings: tuple[Finding, ...] = ()
     rejected: tuple[Sample, ...] = ()
+    frames: tuple[Sample, ...] = ()  # of a video, in place of a sample
+
+    @property
+    def samples(self) -> tuple[Sample, ...]:
+        return (self.sample,) if self.sample else self.frames
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class Built:
     counts: dict[str, int]
 
 
+Work = Callable[[Sequence[Job]], Iterable[Result]]  # one result per job, in order
+
+
 class Journal(Protocol[Result]):
     def load(self) -> dict[str, Result]: ...
 
@@ -39,7 +47,7 @@ class Journal(Protocol[Result]):
 
 def run_in_shards(
     jobs: Mapping[str, Job],
-    work: Callable[[Sequence[Job]], Iterable[Result]],
+    work: Work[Job, Result],
     journal: Journal[Result] | None,
     description: str,
     shard_size: int = 256,
@@ -54,3 +62,10 @@ def run_in_shards(
         if journal:
             journal.save(dict(shard))
     return [done[key] for key in jobs], reused
+
+
+def remembered(journal: Journal[Result], key: str, make: Callable[[], Result]) -> Result:
+    done = journal.load()
+    if key not in done:
+        journal.save(done := {key: make()})
+    return done[key]

@@ -23,13 +23,14 @@ from camoflow.components.discovery.centre_head import STRIDE, CentreHead, centre
 from camoflow.components.discovery.crop_check import CropCheck, crop, embed, embed_examples
 from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, best_threshold
 from camoflow.components.discovery.proposals import grown, merge, natural_break, without_parts
-from camoflow.components.discovery.pyramid import DEPTHS, Level, levels, zoom_for
+from camoflow.components.discovery.pyramid import DEPTHS, Level, levels
 from camoflow.components.discovery.windows import SIDE, Window, cut_windows
 from camoflow.components.errors import CamoflowError, require_between
 from camoflow.components.hashing import digest
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.progress import track
+from camoflow.components.pseudo.request import zoom_for
 from camoflow.components.training.data import TrainingData
 
 _MIN_PROPOSAL = 0.04
@@ -178,7 +179,7 @@ class Exemplar(Detector[ExemplarSettings]):
         return [*given, *(replace(box, crowd=share < _SURE) for box, share in relative if share >= _UNSURE)], shown
 
     def _measure_examples(self, examples: Sequence[Sample], blobs: Blobs) -> None:
-        self.zoom.fill_(zoom_for([example.boxes[0].side for example in examples]))
+        self.zoom.fill_(zoom_for(examples))
         cut_out = [example for example in examples if example.mask]
         if cut_out:
             tight: Floats = np.array([bounding_box(load_mask(example, blobs)) for example in cut_out])

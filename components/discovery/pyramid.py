@@ -1,6 +1,6 @@
 """A frame of any size as DINOv2 features, at every scale from small objects to one that fills it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -18,18 +18,12 @@ WINDOW = 16  # patches along the side of a training window, and of the coarsest 
 _TILE = 32
 _MARGIN = 2  # patches at a tile's inner edges that are left to its neighbour, which sees more around them
 _LEVEL_STEP = 2.5
-_COMFORTABLE_SIDE = 36  # pixels; smaller objects are enlarged towards this
-_MAX_ZOOM = 1.5
 
 
 @dataclass(frozen=True)
 class Level:
     pixels: Pixels
     features_chw: Tensor
-
-
-def zoom_for(example_sides: Sequence[float]) -> float:
-    return round(float(np.clip(_COMFORTABLE_SIDE / np.median(example_sides), 1, _MAX_ZOOM)) * 4) / 4
 
 
 def level_sizes(width: int, height: int, zoom: float) -> list[tuple[int, int]]:

@@ -15,7 +15,6 @@ from camoflow.components.datasets.images import Floats, Pixels, resize
 from camoflow.components.dino import as_batch
 from camoflow.components.parallel import batches
 
-INCEPTION = "timm/inception_v3.tv_in1k"
 SPLITS = 10
 SHUFFLE_SEED = 2020
 _SIDE = 299

@@ -1,7 +1,7 @@
 """A request's examples: each is a photo, the box of one object in it, and that object's mask."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,30 @@ from camoflow.components.pictures import contact_sheet
 DEFAULT_SHOTS = 10
 MAX_EXAMPLES = 100
 MIN_SIDE = 4
+_COMFORTABLE_SIDE = 36  # pixels; smaller objects are enlarged towards this
+_MAX_ZOOM = 1.5
 CUT_OUT = "transparent"  # the note on an example that has no background of its own
 
 # Photos, each with the object's box or None if it is the photo's subject, to masks.
 Segment = Callable[[Sequence[tuple[Pixels, Box | None]]], list[Mask]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted, what is not, and where. Once prepared, every sample has a mask."""
+
+    label: str
+    examples: tuple[Sample, ...]
+    look_alikes: tuple[Sample, ...]
+    scenes: tuple[Sample, ...]  # a prepared scene's mask shows where real objects may be
+
+
+def choose_scenes(dataset: Dataset, limit: int) -> tuple[Sample, ...]:
+    """Without their labels, and chosen by hash so that the choice stays put as a survey grows."""
+    usable = [replace(s, mask=None, boxes=(), split=None) for s in dataset.samples if s.split != "test"]
+    if not usable:
+        raise CamoflowError("All of the scenes are in a test split, which never trains a model.")
+    return tuple(sorted({scene.image: scene for scene in usable}.values(), key=lambda scene: scene.image)[:limit])
 
 
 def choose_label(dataset: Dataset, label: str | None, preferred: str | None = None) -> str:
@@ -77,15 +97,20 @@ def sprite_of(example: Sample, blobs: Blobs) -> Pixels:
     return sprite
 
 
+def zoom_for(examples: Sequence[Sample]) -> float:
+    """How much a detector enlarges the scenes."""
+    typical = np.median([example.boxes[0].side for example in examples])
+    return round(float(np.clip(_COMFORTABLE_SIDE / typical, 1, _MAX_ZOOM)) * 4) / 4
+
+
 def examples_sheet(examples: Sequence[Sample], blobs: Blobs) -> Pixels:
     """Each example as given, and beside it as cut out."""
     pictures = []
     for example in examples:
         left, top, right, bottom = map(round, example.boxes[0].xyxy)
         margin = round(example.boxes[0].side / 4)
-        around = load_image(example, blobs)[
-            max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin
-        ]
+        image = load_image(example, blobs)
+        around = image[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
         sprite = sprite_of(example, blobs)
         pictures += [around, composite(np.full_like(sprite[..., :3], 200), sprite)]
     return contact_sheet(pictures, 10, 140, [text for example in examples for text in (example.stem, "cut out")])

@@ -82,7 +82,7 @@ def _mirrored(start: int, length: int, limit: int) -> Floats:
 
 @cache
 def _there_and_back(limit: int) -> Floats:
-    return np.r_[:limit, limit - 2 : -1 : -1]
+    return np.concatenate([np.arange(limit), np.arange(limit - 1)[::-1]])
 
 
 def _recolour(sprite: Pixels, rng: np.random.Generator) -> Pixels:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from camoflow.components.errors import require_between
+from camoflow.components.errors import require_between, unknown
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,9 @@ PRESETS = {
     "default": Preset({}, "exemplar"),
     "paper": Preset(_PAPER, "odr"),
 }
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return PRESETS[name]

@@ -17,7 +17,7 @@ from camoflow.flows.steps.models import Predictor, open_model
 from camoflow.infra.services import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.tags import keep_all_tags
-from camoflow.infra.viewer.views import Row, Shown, Verdict, build_view
+from camoflow.infra.viewer.views import VERSION, Row, Shown, Verdict, build_view
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
@@ -35,10 +35,12 @@ def browse(
     """Load a dataset, with any models' predictions, into FiftyOne. With `serve`, run the App until Ctrl-C."""
     workspace = Workspace.current()
     opened = open_data(data)
-    workspace.store.blobs.prefetch(blob for sample in opened.dataset.samples for blob in sample.blobs)
+    workspace.store.blobs.prefetch(opened.dataset.samples)
     # The prefix keeps a model called "mask" or "tags" from taking over that field.
     predictors = {"by_" + re.sub(r"\W", "_", p.reference): p for p in (open_model(model, device) for model in models)}
-    key = digest(opened.entry.version, {field: predictor.key for field, predictor in predictors.items()}, label)
+    key = digest(
+        VERSION, opened.entry.version, {field: predictor.key for field, predictor in predictors.items()}, label
+    )
     with connected(workspace) as database_uri:
         build_view(workspace, opened.entry.name, key, lambda: _rows(opened.dataset, predictors, label))
         if serve:

@@ -10,12 +10,13 @@ from camoflow.components.camdiff.generation import Generator, Job, Result, Side,
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import GENERATORS, DiffusionSettings, GenerationSettings, PasteSettings
 from camoflow.components.datasets.sample import Dataset
-from camoflow.components.datasets.shards import Outcome
+from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.errors import CamoflowError, unknown
+from camoflow.flows.cores import on_cores
 from camoflow.flows.settings import build_settings
-from camoflow.flows.shards import Work, spread
+from camoflow.flows.shards import spread
 from camoflow.flows.steps.ingest import Source, open_data
-from camoflow.flows.steps.publishing import Published, publish
+from camoflow.flows.steps.publishing import Published, publish, refuse_own_source
 from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
@@ -46,17 +47,17 @@ def generate_camdiff(
     workspace = Workspace.current()
     store = workspace.store
     origin: dict[str, Any] = {"step": "generate camdiff", "generator": generator, "purpose": purpose, "seed": seed}
-    if objects is not None:
-        origin["objects"] = open_data(objects).entry.reference
-    setup = partial(_generator, chosen, origin.get("objects"), device)
+    cutouts = None if objects is None else open_data(objects).entry
+    setup = partial(_generator, chosen, cutouts.reference if cutouts else None, device)
     drawer = setup(workspace)
     source = open_data(data)
-    if name == source.entry.name:
-        raise CamoflowError(f"'{name}' is the dataset that is generated from. Give the result a name of its own.")
+    refuse_own_source(name, filter(None, (source.entry, cutouts)))
+    origin |= {"objects": cutouts.reference} if cutouts else {}
     origin |= {"source": source.entry.reference, "settings": json.loads(json.dumps(asdict(chosen)))}
-    key = generation_key(drawer, seed)
-    run = spread(drawer.run, lambda: partial(_work, setup), key, drawer.shard_size)
-    store.blobs.prefetch(blob for sample in source.dataset.samples for blob in sample.blobs)
+    key, work = generation_key(drawer, seed), partial(_work, setup)
+    # Inpainting fills the device from one process.
+    run = spread(on_cores(work) if cutouts else drawer.run, lambda: work, key, drawer.shard_size)
+    store.blobs.prefetch(source.dataset.samples)
     built = generate(source.dataset, drawer, seed, PURPOSES[purpose], store.journal(key, Outcome), run)
 
     def check(dataset: Dataset) -> tuple[str, ...]:

@@ -5,15 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 
 from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.listing import as_text
+from camoflow.components.datasets.reading import reader
 from camoflow.components.datasets.sample import Dataset
-from camoflow.components.datasets.shards import Outcome
-from camoflow.components.errors import CamoflowError
+from camoflow.components.datasets.shards import Outcome, Work
+from camoflow.components.datasets.video import check_every, is_video_file
+from camoflow.components.errors import CamoflowError, require
 from camoflow.components.hashing import digest
+from camoflow.flows.cores import on_cores
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.mirror import mirror
 from camoflow.infra.storage import is_remote
@@ -35,15 +40,29 @@ class Data:
 
 @uses_store
 def ingest(
-    path: Source, name: str, format: str = "auto", split: str | None = None, keep_non_camouflaged: bool = False
+    path: Source,
+    name: str,
+    format: str = "auto",
+    split: str | None = None,
+    keep_non_camouflaged: bool = False,
+    every: float | None = None,
 ) -> Published:
-    """Recognise the layout of a folder or an s3:// prefix, check it, and store it as a version of `name`."""
+    """Recognise the layout of a folder or an s3:// prefix, check it, and store it as a version of `name`.
+
+    With `every`, or the format `images`, it reads no labels and takes a video's frames, by default one a second.
+    """
     check_name(name)
     workspace = Workspace.current()
     store = workspace.store
     root = mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
-    journal = store.journal(digest("ingest", str(root)), Outcome)
-    built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged)
+    if root.is_file() and not is_video_file(root.name):
+        raise CamoflowError(f"'{path}' is a file, but no video. Give the folder that holds the images.")
+    if every is not None or root.is_file():
+        require(format in ("auto", "images"), "format", format, "'images', as the frames of a video have no labels")
+        format = "images"
+    journal, seconds = store.journal(digest("ingest", str(root)), Outcome), check_every(every)
+    run = on_cores(partial(_reader, root.parent if root.is_file() else root, seconds))
+    built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
     if not built.dataset.samples:
         reasons = [f"\n- {finding.file}: {finding.detail}" for finding in built.findings[:10]]
         raise CamoflowError(f"'{path}' holds no usable image, so nothing was published.{''.join(reasons)}")
@@ -51,19 +70,19 @@ def ingest(
     def check(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_ingested
 
-        return check_ingested(dataset, store.blobs)
+        return check_ingested(dataset, store.blobs, decoded=True)
 
-    settings = {"format": format, "split": split, "keep_non_camouflaged": keep_non_camouflaged}
-    return publish(
-        store,
-        name,
-        built,
-        {"step": "ingest", "path": path if is_remote(path) else as_text(str(root)), "settings": settings},
-        check,
-    )
+    settings: dict[str, object] = {"format": format, "split": split, "keep_non_camouflaged": keep_non_camouflaged}
+    settings |= {"every": every} if every else {}
+    origin = {"step": "ingest", "path": path if is_remote(path) else as_text(str(root)), "settings": settings}
+    return publish(store, name, built, origin, check)
 
 
-def source_folder(source: Source) -> Path | None:
+def _reader(root: Path, every: float, workspace: Workspace) -> Work[Entry, Outcome]:
+    return reader(root, every, workspace.store.blobs)
+
+
+def source_path(source: Source) -> Path | None:
     """None if `source` means a stored dataset, as a bare word does that is also a folder's name."""
     reference = fspath(source)
     if is_remote(reference):
@@ -71,21 +90,20 @@ def source_folder(source: Source) -> Path | None:
     if isinstance(source, str) and Workspace.current().store.has(reference.partition("@")[0]):
         return None
     path = Path(reference).expanduser()
-    if path.is_file():
-        raise CamoflowError(f"'{reference}' is a file. Give the folder that holds the images, or a dataset's name.")
-    return path if reference and path.is_dir() else None
+    return path if reference and path.exists() else None
 
 
 @uses_store
-def open_data(source: Source, format: str = "auto") -> Data:
+def open_data(source: Source, format: str = "auto", every: float | None = None) -> Data:
     """A stored dataset, or a folder ingested on the spot."""
     store = Workspace.current().store
-    folder = source_folder(source)
+    folder = source_path(source)
     if folder is None:
+        require(every is None, "every", every, f"none, as '{source}' is stored already; give `ingest` the setting")
         entry = store.find(fspath(source))
         return Data(entry.name, entry, store.load(entry))
     place = Path(fspath(source)) if is_remote(source) else folder.resolve()
-    published = ingest(source if is_remote(source) else folder, _name_for(place, format), format)
+    published = ingest(source if is_remote(source) else folder, _name_for(place, format), format, every=every)
     faults = Counter(finding.kind.replace("_", " ") for finding in published.findings)
     if faults and not published.reused:
         summary = ", ".join(f"{count} {kind}" for kind, count in faults.items())

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from camoflow.components.datasets.images import encode_png
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.datasets.shards import run_in_shards
+from camoflow.components.datasets.shards import Work, run_in_shards
 from camoflow.components.errors import CamoflowError
 from camoflow.components.evaluation import SavedPrediction
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import digest
 from camoflow.components.weights import weights_fingerprint
 from camoflow.flows.settings import build_settings
-from camoflow.flows.shards import Setup, Work, spread
+from camoflow.flows.shards import Setup, spread
 from camoflow.infra.registry import RegisteredModel, Registry
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.workspace import Workspace
@@ -95,7 +95,7 @@ def _predict_and_save(
     from camoflow.components.model import predict_samples
 
     blobs = workspace.store.blobs
-    blobs.prefetch(blob for sample in samples for blob in sample.blobs)
+    blobs.prefetch(samples)
     model.feature_cache = workspace.cache("features")
     for prediction in predict_samples(model, samples, blobs):
         yield SavedPrediction(

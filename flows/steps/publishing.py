@@ -1,15 +1,16 @@
 """The way every dataset enters the store: without what people rejected, and through its contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from camoflow.components.datasets.reviews import rejected_identities, without_rejected
 from camoflow.components.datasets.sample import Dataset, Finding
 from camoflow.components.datasets.shards import Built
+from camoflow.components.errors import CamoflowError
 from camoflow.infra.manifest import version_of
 from camoflow.infra.reviews import all_reviews
-from camoflow.infra.store import Store
+from camoflow.infra.store import DatasetVersion, Store
 
 Contract = Callable[[Dataset], tuple[str, ...]]  # gives the expectations that were met, or raises
 
@@ -37,6 +38,11 @@ def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check
     if entry is None or held != (version_of(built.dataset), origin, built.findings, built.reused):
         entry = store.publish(name, built, origin, check(built.dataset))
     return Published(name, entry.version, entry.samples, built.reused, built.counts, built.findings, entry.contract)
+
+
+def refuse_own_source(name: str, sources: Iterable[DatasetVersion]) -> None:
+    if any(source.name == name for source in sources):
+        raise CamoflowError(f"'{name}' is a dataset that this is made from. Give the result a name of its own.")
 
 
 def rejected(store: Store) -> set[str]:

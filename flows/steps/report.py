@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from camoflow.components.datasets.blobs import load_image, load_mask
 from camoflow.components.datasets.images import Pixels, decode_image
-from camoflow.components.datasets.shards import run_in_shards
+from camoflow.components.datasets.shards import remembered
 from camoflow.components.evaluation import DatasetScores, SavedPrediction, score_maps
-from camoflow.components.hashing import digest
+from camoflow.components.hashing import content_hash, digest
 from camoflow.components.scoring import read_saved_maps
 from camoflow.components.study import camdiff_tables
 from camoflow.components.study.camdiff_tables import Traits
@@ -27,7 +29,7 @@ def keep_report(name: str, task: str, contents: object, render: Callable[[], dic
     """The report's folder. `contents` stands for all that `render` shows."""
     workspace = Workspace.current()
     tracker = Tracker(workspace)
-    key = digest("report", ALGORITHM_VERSION, name, repr(contents))
+    key = digest("report", ALGORITHM_VERSION, name, content_hash(to_json(contents)))
     run = tracker.finished(task, key)
     if run is None:
         with tracker.run(task, "report", name, key, {"recipe": name}) as run:
@@ -87,12 +89,12 @@ def inception_score_of(data: str, weights: str, device: str) -> InceptionScore:
     store, opened, folder = Workspace.current().store, open_data(data), locate_weights(weights, "inception")
     samples = opened.dataset.for_testing().samples
 
-    def measure(todo: object) -> list[tuple[float, ...]]:
+    def measure() -> tuple[float, ...]:
         images = (load_image(sample, store.blobs) for sample in samples)
-        return [inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))]
+        return inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))
 
     key = digest("inception", opened.entry.version, weights_fingerprint(folder))
-    ((mean, spread),), _ = run_in_shards({key: None}, measure, store.journal(key, tuple[float, ...]), "Inception Score")
+    mean, spread = remembered(store.journal(key, tuple[float, ...]), key, measure)
     return len(samples), mean, spread
 
 

@@ -65,7 +65,7 @@ class _Job:
         workspace = Workspace.current()
         blobs, negatives = workspace.store.blobs, self.negatives[0].dataset if self.negatives else None
         split = split_for_training([given.dataset for given in self.inputs], negatives, blobs)
-        blobs.prefetch(blob for sample in split.seen for blob in sample.blobs)
+        blobs.prefetch(split.seen)
         model = new_model(self.architecture, self.settings, self.device, self.seed)
         model.feature_cache = workspace.cache("features")
         return model, split

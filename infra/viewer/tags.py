@@ -26,12 +26,11 @@ def keep_tags(store: Store, dataset: Any) -> None:
 
     if not dataset.info.get("camoflow_key") or not dataset.has_field("record"):
         return
-    everything = dataset.select_group_slices() if dataset.group_field else dataset
+    everything = every_slice(dataset)
     state = f"{everything.max('last_modified_at')} {len(everything)}"
     if dataset.info.get("camoflow_tags_kept") == state:
         return
-    fields = [n for n, f in dataset.get_field_schema().items() if getattr(f, "document_type", None) is fo.Detections]
-    fields = [name for name in fields if name != "region"]
+    fields = [name for name in fields_of(dataset, fo.Detections) if name != "region"]
     columns = ["identity", "record", "tags", *(f"{name}.detections" for name in fields)]
     known = reviews_of(store, dataset.name)
     changed: dict[str, Review | None] = {}
@@ -51,6 +50,14 @@ def keep_tags(store: Store, dataset: Any) -> None:
     update_reviews(store, dataset.name, changed)
     dataset.info["camoflow_tags_kept"] = state
     dataset.save()
+
+
+def every_slice(dataset: Any) -> Any:
+    return dataset.select_group_slices() if dataset.group_field else dataset
+
+
+def fields_of(dataset: Any, kind: type) -> list[str]:
+    return [name for name, field in dataset.get_field_schema().items() if getattr(field, "document_type", None) is kind]
 
 
 def _tagged_box(detection: Any, sample: Sample) -> TaggedBox:

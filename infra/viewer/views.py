@@ -10,6 +10,7 @@ from filelock import FileLock
 from camoflow.components.datasets.blobs import load_added, load_mask
 from camoflow.components.datasets.export import whole_file
 from camoflow.components.datasets.images import encode_png
+from camoflow.components.datasets.location import location_of
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.reviews import Review
 from camoflow.components.datasets.sample import Box, Sample
@@ -21,9 +22,10 @@ from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
 from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
 from camoflow.components.progress import track
 from camoflow.infra.reviews import reviews_of
-from camoflow.infra.viewer.tags import OWN_TAGS, RECORD, keep_tags
+from camoflow.infra.viewer.tags import OWN_TAGS, RECORD, every_slice, fields_of, keep_tags
 from camoflow.infra.workspace import Workspace
 
+VERSION = 2  # raise it when a view shows more, so that old ones are built again
 _WORST_SHOWN = 50
 _OUTCOMES = {HIT: "true positive", FALSE_ALARM: "false positive", IGNORED: "in a crowd"}
 _OUTCOME_COLOURS = {"true positive": "#29b6f6", "false positive": "#ff1744", "in a crowd": "#bdbdbd"}
@@ -87,11 +89,9 @@ def _has_its_files(dataset: Any) -> bool:
     """They lie in a cache of limited size."""
     import fiftyone as fo
 
-    everything = dataset.select_group_slices() if dataset.group_field else dataset
-    kinds = {name: getattr(field, "document_type", None) for name, field in dataset.get_field_schema().items()}
     paths = {fo.Segmentation: "mask_path", fo.Heatmap: "map_path"}
-    columns = ["filepath", *(f"{name}.{paths[kind]}" for name, kind in kinds.items() if kind in paths)]
-    return all(Path(file).exists() for column in everything.values(columns) for file in column if file)
+    columns = ["filepath", *(f"{name}.{path}" for kind, path in paths.items() for name in fields_of(dataset, kind))]
+    return all(Path(file).exists() for column in every_slice(dataset).values(columns) for file in column if file)
 
 
 def _as_fiftyone(workspace: Workspace, shown: Shown, review: Review | None) -> Any:
@@ -120,6 +120,8 @@ def _as_fiftyone(workspace: Workspace, shown: Shown, review: Review | None) -> A
         "identity": sample.identity,
         "record": RECORD.dump_json(sample).decode(),
     }
+    if location := location_of(blobs.read(sample.image)):
+        fields["location"] = fo.GeoLocation(point=list(location))
     if sample.mask:
         fields["mask"] = fo.Segmentation(mask_path=on_disk(encode_png(as_grey(load_mask(sample, blobs)))))
     if sample.boxes:
@@ -164,9 +166,9 @@ def _show_everything(dataset: Any) -> None:
     import fiftyone as fo
 
     schema = dataset.get_field_schema()
-    maps = [name for name, field in schema.items() if getattr(field, "document_type", None) is fo.Heatmap]
-    boxes = [name for name in schema if name.endswith("_objects") and name.removesuffix("_objects") not in maps]
-    boxes = [name for name in boxes if getattr(schema[name], "document_type", None) is fo.Detections]
+    maps = fields_of(dataset, fo.Heatmap)
+    boxes = [name for name in fields_of(dataset, fo.Detections) if name.endswith("_objects")]
+    boxes = [name for name in boxes if name.removesuffix("_objects") not in maps]
     colours: dict[str, Colour] = {"mask": TRUTH, "truth": TRUTH, "added": ADDED, "region": ADDED, "reviewed": ADDED}
     colours = {name: colour for name, colour in colours.items() if name in schema} | dict.fromkeys(
         [*maps, *boxes], PREDICTED

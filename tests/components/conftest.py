@@ -3,8 +3,9 @@ import torch
 
 from camoflow.components.architectures import model_class, new_model
 from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.pseudo.generation import Request, choose_scenes, generate, prepare
-from camoflow.components.pseudo.request import draw_examples
+from camoflow.components.pseudo.generation import generate
+from camoflow.components.pseudo.preparation import prepare
+from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples
 from camoflow.components.pseudo.settings import PseudoSettings
 
 
