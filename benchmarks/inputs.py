@@ -31,9 +31,11 @@ class Inputs:
     examples: Path
     scenes: Path
     label: str | None
+    scale: float = 1  # of the number of images
 
-    def many(self, count: int, size: tuple[int, int] | None = None) -> Path:
-        """`images/`, `masks/` and `maps/`: different crops of the photos, each at its photo's size or at `size`."""
+    def many(self, count: float, size: tuple[int, int] | None = None) -> Path:
+        """`data/` with images and masks, and `maps/`: different crops of the photos, each at its photo's size or at `size`."""
+        count = max(4, round(count * self.scale))
         folder = self.scratch / f"{count}-{size}"
         if folder.exists():
             return folder
@@ -46,9 +48,9 @@ class Inputs:
                 int
             )
             window = np.s_[top : sample.height - bottom, left : sample.width - right]
+            mirror = rng.choice((1, -1))
             image, mask = (
-                resize(layer[window][:, ::rng_step], *(size or (sample.width, sample.height)))
-                for rng_step in [rng.choice((1, -1))]
+                resize(layer[window][:, ::mirror], *(size or (sample.width, sample.height)))
                 for layer in (load_image(sample, blobs), as_grey(load_mask(sample, blobs)))
             )
             write_whole(folder / f"data/images/{number}.jpg", encode_jpeg(image))
@@ -59,17 +61,19 @@ class Inputs:
         return folder
 
 
-def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
-    for name in names or _FOLDERS:
-        parser.add_argument(
-            f"--{name}", type=lambda text: Path(text).resolve(), help=f"{_FOLDERS[name][1]}; drawn by default"
-        )
-    if not names:
-        parser.add_argument("--label", help="if the examples are boxes of several classes")
+def add_options(parser: argparse.ArgumentParser) -> None:
+    for name, (_, holds) in _FOLDERS.items():
+        parser.add_argument(f"--{name}", type=full_path, help=f"{holds}; drawn by default")
+    parser.add_argument("--label", help="if the examples are boxes of several classes")
+    parser.add_argument("--scale", type=float, default=1, help="of the number of images")
+
+
+def full_path(text: str) -> Path:
+    return Path(text).resolve()
 
 
 def inputs_from(options: argparse.Namespace, scratch: Path) -> Inputs:
     draw_camouflage_demo(scratch / "drawn")
     draw_litter_demo(scratch / "drawn")
-    folders = {name: getattr(options, name, None) or scratch / "drawn" / own for name, (own, _) in _FOLDERS.items()}
-    return Inputs(scratch, **folders, label=getattr(options, "label", None))
+    folders = {name: getattr(options, name) or scratch / "drawn" / own for name, (own, _) in _FOLDERS.items()}
+    return Inputs(scratch, **folders, label=options.label, scale=options.scale)

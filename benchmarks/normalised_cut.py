@@ -1,56 +1,48 @@
-"""TokenCut's box from our normalised cut and from SciPy's dense solver, on real images, with the time of each.
-
-python -m benchmarks.normalised_cut FOLDER... [--side 480]
-"""
+"""Our normalised cut beside SciPy's dense solver, on real images' graphs. Both must give TokenCut the same box."""
 
 import argparse
-import sys
-import time
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import islice
 
-import numpy as np
-import scipy.linalg
 import torch
 
-from camoflow.components.datasets.images import decode_image
+from benchmarks.inputs import Inputs
+from benchmarks.peers import dense_cut
+from benchmarks.timing import Cost, Row, finished, time_call
+from camoflow.components.datasets.images import decode_image, resize
 from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.devices import choose_device
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import component_at
 from camoflow.components.discovery.seed_methods import split_at_mean
-from camoflow.components.discovery.vit import DINO_S16, FrozenVit
+from camoflow.components.discovery.vit import FrozenVit
 from camoflow.components.rectangles import Rectangle
 from camoflow.components.survey import survey_at
 
+SIDE, GRID = 480, (30, 30)
+MIN_AGREEMENT = 0.99
 
-def box_of(eigenvector: torch.Tensor, grid: tuple[int, int]) -> Rectangle | None:
+
+def cut(inputs: Inputs, options: argparse.Namespace, device: str = "cpu", batch_size: int = 1) -> Iterator[Row]:
+    vit, where = FrozenVit(options.vit), torch.device(device)
+    photos = islice(survey_at(inputs.photos), max(4, round(128 * inputs.scale)))
+    images = (resize(decode_image(photo.read()), SIDE, SIDE) for photo in photos)
+    graphs = torch.cat([token_graph(vit.last_block(image, SIDE, where).keys.flatten(1)[None]) for image in images])
+    ours, theirs = [], []
+
+    def solve() -> None:
+        ours[:] = [vector for batch in graphs.split(batch_size) for vector in finished(fiedler_vectors(batch))]
+
+    seconds, peer = time_call(solve, 3), 0.0
+    for weights in graphs.cpu():
+        peer += time_call(lambda w=weights.double().numpy(): theirs.append(dense_cut(w)))  # noqa: B008
+    same = sum(_box(one.cpu()) == _box(torch.from_numpy(other)) for one, other in zip(ours, theirs, strict=True))
+    title = f"Normalised cut, 900 tokens, {device}, {batch_size} at a time; the same box on {same} of {len(graphs)}"
+    yield Row(title, Cost(seconds / len(graphs)), peer / len(graphs))
+    if same < MIN_AGREEMENT * len(graphs):
+        raise SystemExit("The cuts disagree.")
+
+
+def _box(eigenvector: torch.Tensor) -> Rectangle | None:
     side, seed = split_at_mean(eigenvector)
-    area = component_at(side.numpy().reshape(grid), seed)
+    area = component_at(side.numpy().reshape(GRID), seed)
     return None if area is None else bounding_box(area)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--side", type=int, default=480)
-    options = parser.parse_args()
-    vit, device = FrozenVit(DINO_S16), choose_device()
-    same, seconds = [], np.zeros(2)
-    for photo in (photo for folder in options.folders for photo in survey_at(folder)):
-        block = vit.last_block(decode_image(photo.read()), options.side, device)
-        graph = token_graph(block.keys.flatten(1)[None])
-        weights = graph[0].double().cpu().numpy()
-        degrees = np.diag(weights.sum(1))
-        times = [time.perf_counter()]
-        ours = fiedler_vectors(graph)[0].cpu()
-        times.append(time.perf_counter())
-        dense = scipy.linalg.eigh(degrees - weights, degrees, subset_by_index=(1, 1))[1][:, 0]
-        seconds += np.diff([*times, time.perf_counter()])
-        same.append(box_of(ours, block.grid) == box_of(torch.from_numpy(dense), block.grid))
-    ours_ms, dense_ms = 1000 * seconds / len(same)
-    print(f"The same box on {sum(same)} of {len(same)} images; {ours_ms:.1f} ms against SciPy's {dense_ms:.1f} ms.")
-    sys.exit(bool(np.mean(same) < 0.99))
-
-
-if __name__ == "__main__":
-    main()

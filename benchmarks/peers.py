@@ -1,15 +1,21 @@
-"""What people use without camoflow, written as its own documentation shows."""
+"""What people use without camoflow, each as its own documentation shows it.
+
+python -m benchmarks.peers score MAPS MASKS
+python -m benchmarks.peers predict CHECKPOINT IMAGES OUT
+"""
 
 import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import cv2
+import numpy as np
 from PIL import Image
 
 
-def score_with_pysodmetrics(maps: Path, masks: Path) -> None:
+def score(maps: Path, masks: Path) -> None:
     import py_sod_metrics as sod
 
     metrics = [sod.Fmeasure(), sod.WeightedFmeasure(), sod.Smeasure(), sod.Emeasure(), sod.MAE()]
@@ -28,12 +34,35 @@ def decode(files: Iterable[Path]) -> None:
             image.load()
 
 
-def decode_and_encode(files: Iterable[Path]) -> None:
-    """Each in its own format, at Pillow's defaults, and into memory."""
+def decode_and_encode(files: Iterable[Any], size: tuple[int, int] | None = None) -> None:
+    """Each in its own format, at Pillow's defaults, and into memory. With `size`, only so much of it is encoded."""
     for file in files:
         with Image.open(file) as image:
-            image.save(io.BytesIO(), image.format)
+            (image.crop((0, 0, *size)) if size else image).save(io.BytesIO(), image.format)
+
+
+def dense_cut(weights: Any) -> Any:
+    import scipy.linalg
+
+    degrees = np.diag(weights.sum(1))
+    return scipy.linalg.eigh(degrees - weights, degrees, subset_by_index=(1, 1))[1][:, 0]
+
+
+def predict(checkpoint: Path, images: Path, out: Path) -> None:
+    """The same network in eager float32, one image at a time. It writes only the maps."""
+    import torch
+
+    from camoflow.components.checkpoint import load_checkpoint
+
+    model: Any = load_checkpoint(checkpoint, torch.device("cpu"))
+    network, side = model.to(memory_format=torch.contiguous_format).as_plain_network().eval(), model.input_side
+    for file in sorted(images.iterdir()):
+        image = cv2.imread(str(file), cv2.IMREAD_COLOR_RGB)
+        pixels = torch.from_numpy(cv2.resize(image, (side, side))).permute(2, 0, 1).contiguous()
+        with torch.no_grad():
+            found = network(pixels[None])[0, 0].numpy()
+        cv2.imwrite(str(out / f"{file.stem}.png"), (cv2.resize(found, image.shape[1::-1]) * 255).astype(np.uint8))
 
 
 if __name__ == "__main__":
-    score_with_pysodmetrics(*map(Path, sys.argv[1:]))
+    {"score": score, "predict": predict}[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -4,16 +4,14 @@ python -m benchmarks.scale [--sizes 10000 100000]
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.timing import Cost, time_command
 from camoflow.components.datasets.images import encode_jpeg, encode_png
 from camoflow.components.demo_images import draw_camouflage_demo
 
@@ -35,32 +33,22 @@ def draw(folder: Path, count: int) -> None:
         (folder / f"masks/{number}.png").write_bytes(encode_png(mask))
 
 
-def measure(home: Path, *arguments: object) -> tuple[float, float]:
-    """Seconds and peak megabytes of one command."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "camoflow", *map(str, arguments)]
-    process = subprocess.Popen(command, env=os.environ | {"CAMOFLOW_HOME": str(home)}, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=2, default=(10_000, 100_000))
     sizes = parser.parse_args().sizes
-    results: dict[str, list[tuple[float, float]]] = {"ingest": [], "generate": []}
+    results: dict[str, list[Cost]] = {"ingest": [], "generate": []}
     for size in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             folder, home = Path(scratch), Path(scratch, "home")
             draw(folder / "photos", size)
             draw_camouflage_demo(folder, train=80, test=0)
-            results["ingest"].append(measure(home, "ingest", folder / "photos", "--name", "photos"))
+            results["ingest"].append(time_command(home, "ingest", folder / "photos", "--name", "photos"))
             paste = ("--generator", "paste", "--objects", folder / "salient")
-            results["generate"].append(measure(home, "generate", "camdiff", "photos", "--name", "pasted", *paste))
+            results["generate"].append(time_command(home, "generate", "camdiff", "photos", "--name", "pasted", *paste))
     failed = False
-    for step, ((small, _), (large, megabytes)) in results.items():
+    for step, (first, second) in results.items():
+        small, large, megabytes = first.seconds, second.seconds, second.megabytes or 0
         print(f"{step}: {small:.1f} s → {large:.1f} s ({large / small:.1f}×), peak {megabytes:.0f} MB")
         failed |= large / small > MAX_GROWTH * sizes[1] / sizes[0] or megabytes > MAX_MEGABYTES
     sys.exit(failed)

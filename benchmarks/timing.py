@@ -3,17 +3,21 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 HEADER = "| Step | camoflow | Peer | Speed-up | Peak MB |\n|---|---|---|---|---|"
 ROOT = Path(__file__).parent.parent
 _POLL_SECONDS = 0.25
 
+Result = TypeVar("Result")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, order=True)
 class Cost:
     seconds: float
     megabytes: float | None = None
@@ -45,16 +49,26 @@ def time_call(call: Callable[[], object], repeats: int = 1) -> float:
     return min(seconds)
 
 
-def time_python(*arguments: object, environment: Mapping[str, str] = {}, one_core: bool = False) -> Cost:
+def finished(result: Result) -> Result:
+    """Wait for the GPU, which is still working when a call returns."""
+    import torch
+
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return result
+
+
+def time_python(*arguments: object, home: Path | None = None, one_core: bool = False) -> Cost:
     """A fresh interpreter, start-up included. Memory is the peak of it and its children together."""
     import psutil
 
     start = time.perf_counter()
     process = psutil.Popen(
         [sys.executable, *map(str, arguments)],
-        env={**os.environ, **environment},
+        env=os.environ | ({"CAMOFLOW_HOME": str(home)} if home else {}),
         cwd=ROOT,
         stdout=subprocess.DEVNULL,
+        stderr=(errors := tempfile.TemporaryFile()),  # noqa: SIM115
         preexec_fn=(lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if one_core else None,
     )
     peak, next_poll = 0, start
@@ -67,9 +81,10 @@ def time_python(*arguments: object, environment: Mapping[str, str] = {}, one_cor
             next_poll += _POLL_SECONDS
         time.sleep(0.01)
     if process.returncode:
-        sys.exit(f"{arguments} failed")
+        errors.seek(0)
+        sys.exit(f"{arguments} failed:\n{errors.read().decode()}")
     return Cost(time.perf_counter() - start, peak / 1e6)
 
 
 def time_command(home: Path, *arguments: object, one_core: bool = False) -> Cost:
-    return time_python("-m", "camoflow", *arguments, environment={"CAMOFLOW_HOME": str(home)}, one_core=one_core)
+    return time_python("-m", "camoflow", *arguments, home=home, one_core=one_core)

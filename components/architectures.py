@@ -42,7 +42,7 @@ def new_model(architecture: str, settings: ModelSettings, device: torch.device, 
     torch.manual_seed(seed)
     model = model_class(architecture)(settings)
     model.load_pretrained()
-    return model.to(device)
+    return model.placed_on(device)
 
 
 def parameter_count(architecture: str) -> int:

@@ -59,4 +59,4 @@ def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = N
                 "Point --backbone at a copy of the original weights."
             )
     model.load_state_dict(load_file(folder / "weights.safetensors"))
-    return model.to(device).eval()
+    return model.placed_on(device).eval()

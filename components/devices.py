@@ -1,8 +1,15 @@
-"""Where networks run, and at which precision."""
+"""Where networks run, at which precision, and how many images at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 import torch
 
 from camoflow.components.errors import CamoflowError
+from camoflow.components.parallel import Item, Result, batches, in_threads
+
+_GPU_BATCH = 16
+_MAX_LANES = 4  # each holds a whole image's activations
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -29,3 +36,33 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) == torch.bfloat16)
+
+
+def on_device(
+    work: Callable[[list[Item]], Iterable[Result]], items: Iterable[Item], device: torch.device, in_lanes: bool = True
+) -> Iterator[Result]:
+    """Run a network without gradients, in order: in batches on a GPU, and on a CPU on single items side by side.
+
+    A CPU gains nothing from batches, and its cores do more on an item each than by sharing every operation.
+    """
+    threads, remaining = torch.get_num_threads(), iter(items)
+    first = list(islice(remaining, min(threads, _MAX_LANES) if in_lanes and device.type == "cpu" else 1))
+    lanes = max(1, len(first))
+
+    @torch.no_grad()
+    def run(batch: list[Item]) -> list[Result]:
+        if lanes > 1:
+            _use_threads(threads // lanes)
+        return list(work(batch))
+
+    groups = batches(chain(first, remaining), 1 if device.type == "cpu" else _GPU_BATCH)
+    try:
+        yield from chain.from_iterable(in_threads(run, groups, lanes))
+    finally:
+        if lanes > 1:
+            torch.set_num_threads(threads)  # what new threads start with
+
+
+def _use_threads(count: int) -> None:
+    if torch.get_num_threads() != count:  # setting it empties oneDNN's cache of kernels
+        torch.set_num_threads(count)

@@ -35,7 +35,7 @@ def normalise(pixels_bchw: Tensor) -> Tensor:
 
 
 def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
+    return torch.from_numpy(np.asarray(images)).to(device).permute(0, 3, 1, 2)
 
 
 def dino_width(source: str) -> int:

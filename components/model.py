@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.devices import on_device
 from camoflow.components.errors import require_between
-from camoflow.components.parallel import batches, in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.training.data import TrainingData
 from camoflow.components.weights import locate_weights
 
@@ -51,6 +52,7 @@ class Model(nn.Module, Generic[SettingsType]):
     Settings: type[SettingsType]
     needs_training: ClassVar[bool] = True
     needs_labels: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = False  # whether `predict` may run on several images at once
     version: ClassVar[int] = 1  # raise it when a change to the code should stop old runs from being reused
     # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
     frozen_networks: ClassVar[tuple[str, ...]] = ()
@@ -64,6 +66,12 @@ class Model(nn.Module, Generic[SettingsType]):
     @property
     def device(self) -> torch.device:
         return self.get_buffer("anchor").device
+
+    def placed_on(self, device: torch.device) -> Self:
+        return self.to(device)
+
+    def compile_training(self) -> None:
+        """Called before a long training, if the user has allowed compilation."""
 
     def pretrained_weights(self) -> dict[str, Path]:
         """Where the weights of each setting that names some are. Fetches them, so that missing ones fail early."""
@@ -117,11 +125,7 @@ class Model(nn.Module, Generic[SettingsType]):
 def predictions(model: Model[Any], images: Iterable[Pixels]) -> Iterator[Prediction]:
     """The one path from a model to its predictions."""
     model.eval()
-    # On a CPU batches gain nothing, and one at a time a result cannot depend on its neighbours.
-    for batch in batches(images, 1 if model.device.type == "cpu" else 16):
-        with torch.no_grad():
-            predicted = model.predict(batch)
-        yield from predicted
+    return on_device(model.predict, images, model.device, model.thread_safe)
 
 
 def predict_samples(model: Model[Any], samples: Iterable[Sample], blobs: Blobs) -> Iterator[Prediction]:

@@ -103,7 +103,7 @@ def check_recipe(recipe: CamdiffRecipe) -> None:
     """A mistake in the last step should not wait for the first ones to finish."""
     choose_device(recipe.device)
     settings = {name: value for name, value in recipe.generate.items() if name not in ("generator", "objects")}
-    generator_settings(recipe.generate.get("generator", "diffusion"), bool(recipe.generate.get("objects")), settings)
+    generator_settings(recipe.generate.get("generator", "diffusion"), bool(recipe.generate.get("objects")), **settings)
     for architecture, values in recipe.models.items():
         check_model(architecture, values or {}, "masks")
     if recipe.inception:

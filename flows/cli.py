@@ -101,6 +101,7 @@ def camdiff(
     objects: Annotated[str | None, Option(metavar="DATA", help="For paste: images with masks to cut from.")] = None,
     variants: Annotated[int | None, Option(help="Generated versions of each image; 1 by default.")] = None,
     purpose: Annotated[str, Option("--for", help="train or test. The two never share a cut-out.")] = "train",
+    preset: Annotated[str, Option(help="default, or for diffusion fast: fewer steps, and other pictures.")] = "default",
     seed: o.Seed = 0,
     device: o.Device = "auto",
     pairs: o.Set = None,
@@ -110,7 +111,7 @@ def camdiff(
     settings = o.settings_from(pairs, variants=variants)
     report(
         json,
-        lambda: camoflow.generate_camdiff(data, name, generator, objects, purpose, seed, device, **settings),
+        lambda: camoflow.generate_camdiff(data, name, generator, objects, purpose, seed, device, preset, **settings),
         display.show_published,
     )
 

@@ -10,8 +10,8 @@ from camoflow.components.errors import CamoflowError
 _DATA_HELP = "A dataset's name, name@version, or a folder."
 _TAKE_SEVERAL = ("--data", "--model")
 _OWN_OPTIONS = (
-    "architecture", "corrected", "data", "device", "every", "examples", "generator", "look_alikes", "model", "name", "objects",
-    "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
+    "architecture", "corrected", "data", "device", "every", "examples", "generator", "look_alikes", "model", "name",
+    "objects", "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
 )  # fmt: skip
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]

@@ -1,25 +1,55 @@
+import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.helpers import ROOT
+
+ABSENT = [
+    "prefect",
+    "mlflow",
+    "fiftyone",
+    "great_expectations",
+    "boto3",
+    "pydantic",
+    "pyarrow",
+    "pycocotools",
+    "av",
+    "loky",
+]
+
+
+def run(module, *arguments, absent=()):
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); from benchmarks.{module} import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_gpu_rows_run_on_components_and_diffusers_alone(tiny):
+    models = ["--inpainter", tiny.inpainter, "--gate", tiny.clip, "--vit", tiny.vit, "--baselines", "pfnet"]
+    small = ["--device", "cpu", "--modes", "eager", "--steps", 2, "--batch-sizes", 1, 2, "--scale", 0.005]
+    table = run(
+        "__main__", "gpu", *models, *small, "--set", json.dumps(tiny.settings("pfnet") | {"epochs": 2}), absent=ABSENT
+    )
+    for row in ("latents differ", "`fast`, eager; the peer", "An epoch of `pfnet`", "the same box on 4 of 4"):
+        assert row in table
+
+
+@pytest.mark.slow
+def test_the_cpu_rows_and_every_command_run(tiny):
+    models = ["--backbone", tiny.dino, "--small-backbone", tiny.dino, "--resnet", tiny.resnet, "--vit", tiny.vit]
+    table = run("__main__", "cpu", "commands", *models, "--scale", 0.01)
+    for row in ("`score`", "`ingest`", "`paste`", "`generate pseudo`", "`predict`", "`run`", "Normalised", "`doctor`"):
+        assert row in table
 
 
 def test_the_baselines_command_runs_on_components_alone(drawn, tiny):
-    absent = [
-        "prefect",
-        "mlflow",
-        "fiftyone",
-        "great_expectations",
-        "boto3",
-        "pydantic",
-        "pyarrow",
-        "diffusers",
-        "pycocotools",
-    ]
-    script = f"import sys; sys.modules.update(dict.fromkeys({absent})); from benchmarks.baselines import main; main()"
     folders = ["--train", drawn / "train", "--test", drawn / "test", "--salient", drawn / "salient"]
     small = ["--models", "pfnet", "--backbone", tiny.resnet, "--set", "epochs=1", "input_side=64"]
-    done = subprocess.run([sys.executable, "-c", script, *folders, *small], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "| pfnet on resnet | original | 0." in done.stdout
-    assert "| pfnet on resnet | generated | 0." in done.stdout
+    table = run("baselines", *folders, *small, absent=[*ABSENT, "diffusers"])
+    assert "| pfnet on resnet | original | 0." in table
+    assert "| pfnet on resnet | generated | 0." in table

@@ -1,8 +1,8 @@
 """Small random networks of the real classes, saved to folders as a user's would be."""
 
-import json
 from functools import cached_property
-from string import ascii_lowercase
+
+from benchmarks.random_models import letter_tokenizer
 
 
 class Folders:
@@ -45,19 +45,7 @@ class Folders:
         return folder
 
     def _tokenizer(self):
-        from transformers import CLIPTokenizer
-
-        tokens = [
-            "<|startoftext|>",
-            "<|endoftext|>",
-            *ascii_lowercase,
-            *(f"{letter}</w>" for letter in ascii_lowercase),
-        ]
-        folder = self.root / "vocabulary"
-        folder.mkdir(exist_ok=True)
-        (folder / "vocab.json").write_text(json.dumps({token: number for number, token in enumerate(tokens)}))
-        (folder / "merges.txt").write_text("#version: 0.2\n")
-        return CLIPTokenizer.from_pretrained(folder, model_max_length=32)
+        return letter_tokenizer(self.root / "vocabulary", 32)
 
     _SIZES = (("hidden_size", 16), ("intermediate_size", 32), ("num_hidden_layers", 1), ("num_attention_heads", 2))
     _TEXT = (*_SIZES, ("vocab_size", 64), ("max_position_embeddings", 32), ("bos_token_id", 0), ("eos_token_id", 1))

@@ -3,9 +3,12 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,16 +19,19 @@ from camoflow.components.camdiff.generation import Job, Result, make_patch
 from camoflow.components.camdiff.inpainter import Inpainter
 from camoflow.components.camdiff.prompts import choose_subject, family, prompt_for, subjects_for
 from camoflow.components.camdiff.settings import DiffusionSettings
+from camoflow.components.compilation import may_compile
 from camoflow.components.compositing import MIN_VISIBLE_CHANGE, composite, is_blank, with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Mask, Pixels, resize
 from camoflow.components.datasets.sample import Edit
 from camoflow.components.hashing import digest, seed_from
+from camoflow.components.parallel import in_threads
 from camoflow.components.rectangles import Rectangle, size_of, slices
 
 log = logging.getLogger(__name__)
 
 CONTEXT = 1.15  # the inpainter sees this much more than the hole, as in the paper: the hole is 75% of its view
+MIN_OBJECTS_TO_COMPILE = 1000
 RIM = 0.04  # the share of a region's shorter side over which the result fades into the photo
 
 
@@ -50,86 +56,115 @@ class _Request:
         return seed_from(self.base_seed, self.attempt)
 
 
+_Verdict = tuple[_Request, Edit, str | None]  # with the objection, if there is one
+Output = TypeVar("Output")
+
+
 class DiffusionGenerator:
     shard_size = 32
 
     def __init__(self, settings: DiffusionSettings, blobs: Blobs, device: torch.device) -> None:
         self.settings = settings
         self.blobs = blobs
-        self.inpainter = Inpainter(settings.inpainter, settings.variant, settings.steps, settings.guidance, device)
+        self.inpainter = Inpainter(settings, device)
         self.gate = Gate(settings.gate, [*subjects_for(()), *settings.prompts], device)
         self.fingerprint = digest("diffusion", self.inpainter.fingerprint, self.gate.fingerprint)
         self.batch_size = settings.batch_size or (1 if device.type == "cpu" else 16)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Result]:
         _ = self.inpainter.pipeline, self.gate.clip  # a model that does not load must fail before anything is written
-        if self.inpainter.device.type == "cpu":
-            self._announce_duration(len(jobs) * self.settings.objects_per_image)
-        waiting = deque(jobs)
+        objects = len(jobs) * self.settings.objects_per_image
+        if may_compile() and objects >= MIN_OBJECTS_TO_COMPILE:
+            self.inpainter.compile_for(self.batch_size)
+        elif self.inpainter.device.type == "cpu":
+            self._announce_duration(objects)
+        waiting = in_threads(self._requests, jobs, ahead=self.batch_size)
         started: deque[_Progress] = deque()
         requests: deque[_Request] = deque()
-        while waiting or started:
-            # Retries and new samples share batches, so that batches stay full.
-            while waiting and len(requests) < self.batch_size:
-                started.append(_Progress())
-                requests.extend(self._requests(waiting.popleft(), started[-1]))
-            if requests:
-                self._attempt_batch(requests)
-            while started and not started[0].open_requests:
-                result = started.popleft().result
-                # Objects finish in an order that depends on the batch size.
-                yield Result(sorted(result.edits, key=repr), sorted(result.rejected, key=repr))
+        judging: tuple[list[_Request], Future[list[_Verdict]]] | None = None
+        # One batch is decoded, judged and stored while the next is denoised.
+        with ThreadPoolExecutor(1) as judge:
+            while True:
+                # Retries and new samples share batches, so that batches stay full.
+                while len(requests) < self.batch_size and (new := next(waiting, None)):
+                    started.append(new[0])
+                    requests.extend(new[1])
+                if not started:
+                    return
+                # A batch that is not full waits for the last one's retries.
+                size = 0 if judging and len(requests) < self.batch_size else min(len(requests), self.batch_size)
+                batch = [requests.popleft() for _ in range(size)]
+                latents = self._within_memory(partial(self._denoise, batch), batch, requests) if batch else None
+                if judging:
+                    self._record(self._within_memory(judging[1].result, judging[0], requests) or [], requests)
+                judging = None if latents is None else (batch, judge.submit(self._judge, batch, latents))
+                while started and not started[0].open_requests:
+                    result = started.popleft().result
+                    # Objects finish in an order that depends on the batch size.
+                    yield Result(sorted(result.edits, key=repr), sorted(result.rejected, key=repr))
 
-    def _requests(self, job: Job, progress: _Progress) -> list[_Request]:
+    def _requests(self, job: Job) -> tuple[_Progress, list[_Request]]:
         regions = job.regions(self.settings, self.blobs)[: self.settings.objects_per_image]
         image = load_image(job.source, self.blobs)
-        progress.open_requests = len(regions)
+        progress = _Progress(open_requests=len(regions))
         requests = []
         for number, region in enumerate(regions):
             seed = seed_from(job.seed, number)
             subject = choose_subject(job.source.category, self.settings.prompts, np.random.default_rng(seed))
             requests.append(_Request(progress, region, *view_around(image, region), subject, seed))
-        return requests
+        return progress, requests
 
-    def _attempt_batch(self, requests: deque[_Request]) -> None:
-        batch = list(requests)[: self.batch_size]
+    def _within_memory(
+        self, work: Callable[[], Output], batch: list[_Request], queue: deque[_Request]
+    ) -> Output | None:
+        """None if the device ran out of memory. The batch is then back in the queue, to be done in halves."""
         try:
-            drawn = self._draw(batch)
+            return work()
         except torch.OutOfMemoryError:
-            if self.batch_size == 1:
+            if len(batch) == 1:
                 raise
-            self.batch_size //= 2
-            log.info("Out of device memory; going on in batches of %d.", self.batch_size)
-            return
+        self.batch_size = min(self.batch_size, len(batch) // 2)
+        log.info("Out of device memory; going on in batches of %d.", self.batch_size)
+        queue.extendleft(reversed(batch))
+        return None
+
+    def _denoise(self, batch: Sequence[_Request]) -> torch.Tensor:
+        side = self.inpainter.side
+        views, holes = zip(*(inpainter_input(request.view, request.hole, side) for request in batch), strict=True)
+        return self.inpainter.denoise(views, holes, [prompt_for(r.subject) for r in batch], [r.seed for r in batch])
+
+    def _drawn(self, batch: Sequence[_Request], latents: torch.Tensor) -> list[Pixels | None]:
+        """What the inpainter put in each hole, at the photo's own scale."""
+        return [
+            None if output is None else resize(output, *request.view.shape[1::-1])[slices(request.hole)]
+            for request, output in zip(batch, self.inpainter.decode(latents), strict=True)
+        ]
+
+    def _judge(self, batch: Sequence[_Request], latents: torch.Tensor) -> list[_Verdict]:
+        drawn = self._drawn(batch, latents)
         # A flagged result is replaced by black, so that it is never stored.
         shown = [np.zeros_like(r.view[slices(r.hole)]) if d is None else d for r, d in zip(batch, drawn, strict=True)]
         answers = self.gate.scores(shown, [request.subject for request in batch])
-        for original, pixels, (score, answer) in zip(drawn, shown, answers, strict=True):
-            request = requests.popleft()
+        verdicts = []
+        for request, original, pixels, (score, answer) in zip(batch, drawn, shown, answers, strict=True):
             background = request.view[slices(request.hole)]
             rim = _fading_rim(*size_of(request.region))
             patch = make_patch(composite(background, with_alpha(pixels, rim)), rim, self.blobs)
             generator, prompt = f"diffusion:{self.inpainter.fingerprint[:12]}", prompt_for(request.subject)
             edit = Edit("object", request.region, patch, generator, request.seed, prompt, round(score, 4))
-            reason = self._objection(original, background, request.subject, score, answer)
+            verdicts.append((request, edit, self._objection(original, background, request.subject, score, answer)))
+        return verdicts
+
+    def _record(self, verdicts: Sequence[_Verdict], queue: deque[_Request]) -> None:
+        for request, edit, reason in verdicts:
             if reason is None:
                 request.progress.result.edits.append(edit)
             else:
                 request.progress.result.rejected.append((edit, reason))
             if reason is not None and request.attempt + 1 < self.settings.attempts:
-                requests.append(replace(request, attempt=request.attempt + 1))
+                queue.append(replace(request, attempt=request.attempt + 1))
             else:
                 request.progress.open_requests -= 1
-
-    def _draw(self, batch: Sequence[_Request]) -> list[Pixels | None]:
-        """What the inpainter puts in each hole, at the photo's own scale."""
-        side = self.inpainter.side
-        views, holes = zip(*(inpainter_input(request.view, request.hole, side) for request in batch), strict=True)
-        outputs = self.inpainter.inpaint(views, holes, [prompt_for(r.subject) for r in batch], [r.seed for r in batch])
-        return [
-            None if output is None else resize(output, *request.view.shape[1::-1])[slices(request.hole)]
-            for request, output in zip(batch, outputs, strict=True)
-        ]
 
     def _objection(
         self, drawn: Pixels | None, background: Pixels, subject: str, score: float, answer: str
@@ -150,7 +185,7 @@ class DiffusionGenerator:
         seconds = []
         for steps in (2, 4):
             start = time.perf_counter()
-            self.inpainter.inpaint(*blank, steps=steps)
+            self.inpainter.decode(self.inpainter.denoise(*blank, steps=steps))
             seconds.append(time.perf_counter() - start)
         per_step = max((seconds[1] - seconds[0]) / 2, seconds[1] / 8)
         total = objects * (seconds[1] + per_step * (self.settings.steps - 4))

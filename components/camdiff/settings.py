@@ -1,6 +1,7 @@
 """The settings of CamDiff generation. They live apart so that checking a recipe loads no network."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from camoflow.components.errors import require, require_between
 
@@ -38,7 +39,9 @@ class DiffusionSettings(GenerationSettings):
     gate: str = "openai/clip-vit-base-patch32"
     prompts: tuple[str, ...] = ()  # for images whose name gives no class; empty means COD10K's classes
     steps: int = 50
+    solver: Literal["own", "dpm++"] = "own"  # the inpainter's own scheduler, or DPM-Solver++
     guidance: float = 7.5
+    guided_share: float = 1.0  # of the steps, from the first
     gate_threshold: float = 0.4
     attempts: int = 11
     batch_size: int = 0  # 0 means 16 on a GPU and 1 on a CPU
@@ -46,8 +49,12 @@ class DiffusionSettings(GenerationSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_between(self, steps=(1, 1000), guidance=(0, 50), gate_threshold=(0, 1))
-        require_between(self, attempts=(1, 100), batch_size=(0, 1024))
+        require_between(self, guided_share=(0.01, 1), attempts=(1, 100), batch_size=(0, 1024))
         require(all(prompt.strip() for prompt in self.prompts), "prompts", self.prompts, "no empty prompt")
 
 
+DIFFUSION_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fast": {"solver": "dpm++", "steps": 20, "guided_share": 0.5},
+}
 GENERATORS: dict[str, type[GenerationSettings]] = {"diffusion": DiffusionSettings, "paste": PasteSettings}

@@ -1,7 +1,8 @@
 """What the four published baselines share: a ResNet from timm, and their common blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,9 @@ from torch.nn import functional as F
 
 from camoflow.components.blocks import conv_bn
 from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings
+from camoflow.components.compilation import compiled
 from camoflow.components.errors import require
+from camoflow.components.model import Batch
 from camoflow.components.timm_models import load_timm, timm_skeleton
 from camoflow.components.weights import locate_weights
 
@@ -33,11 +36,29 @@ SettingsType = TypeVar("SettingsType", bound=BaselineSettings)
 
 
 class Baseline(Segmenter[SettingsType]):
+    """A subclass gives `forward` and `objective`."""
+
+    thread_safe = True
+
     def __init__(self, settings: SettingsType) -> None:
         super().__init__(settings)
+        self._compiled: Callable[..., Tensor] | None = None
         self.resnet: Any = timm_skeleton(settings.backbone, num_classes=0)
         require(hasattr(self.resnet, "layer4"), "backbone", settings.backbone, "one of timm's ResNets or Res2Nets")
         self.widths: list[int] = [stage["num_chs"] for stage in self.resnet.feature_info]
+
+    def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
+        """The loss, in tensors alone so that it compiles as one graph."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        return (self._compiled or self.objective)(*self.tensors(batch), torch.full((), progress, device=self.device))
+
+    def compile_training(self) -> None:
+        self._compiled = compiled(self.objective, self.device)
+
+    def placed_on(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
     def load_pretrained(self) -> None:
         pretrained = load_timm(locate_weights(self.settings.backbone, "backbone"), num_classes=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,17 +70,23 @@ class AdaXW(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             growth = group["growth"]
-            for parameter in (parameter for parameter in group["params"] if parameter.grad is not None):
-                state = self.state[parameter]
-                if not state:
-                    state.update(step=0, first=torch.zeros_like(parameter), second=torch.zeros_like(parameter))
-                gradient = parameter.grad.clamp_(-group["clamp"], group["clamp"])
+            # Whole lists at a time: a GPU would wait for the launch of ten kernels for each of 400 parameters.
+            weights = [weight for weight in group["params"] if weight.grad is not None]
+            for weight in (weight for weight in weights if not self.state[weight]):
+                self.state[weight].update(step=0, first=torch.zeros_like(weight), second=torch.zeros_like(weight))
+            states, gradients = [self.state[weight] for weight in weights], [weight.grad for weight in weights]
+            firsts, seconds = ([state[moment] for state in states] for moment in ("first", "second"))
+            for state in states:
                 state["step"] += 1
-                state["first"].lerp_(gradient, 1 - group["momentum"])
-                state["second"].mul_(1 + growth).addcmul_(gradient, gradient, value=growth)
-                size = group["lr"] * ((1 + growth) ** state["step"] - 1) ** 0.5
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.addcdiv_(state["first"], state["second"].sqrt().add_(1e-12), value=-size)
+            torch._foreach_clamp_min_(gradients, -group["clamp"])
+            torch._foreach_clamp_max_(gradients, group["clamp"])
+            torch._foreach_lerp_(firsts, gradients, 1 - group["momentum"])
+            torch._foreach_mul_(seconds, 1 + growth)
+            torch._foreach_addcmul_(seconds, gradients, gradients, growth)
+            torch._foreach_add_(roots := torch._foreach_sqrt(seconds), 1e-12)
+            sizes = [-group["lr"] * ((1 + growth) ** state["step"] - 1) ** 0.5 for state in states]
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_addcdiv_(weights, firsts, roots, sizes)
 
 
 class C2fnet(Baseline[C2fnetSettings]):
@@ -100,10 +107,12 @@ class C2fnet(Baseline[C2fnetSettings]):
     def updates(self, batch: Batch) -> Iterable[Batch]:
         return [batch | {"side": 32 * round(self.settings.input_side * scale / 32)} for scale in _SCALES]
 
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        pixels, mask = (
-            F.interpolate(x.float(), batch["side"], mode="bilinear", align_corners=True) for x in self.tensors(batch)
-        )
+    def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        scale = partial(F.interpolate, size=batch["side"], mode="bilinear", align_corners=True)
+        pixels, mask = super().tensors(batch)
+        return scale(pixels.float()), scale(mask)
+
+    def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         return structure_loss(self(pixels), mask, boundary_weight(mask), smoothing=1)
 
     def optimiser(self) -> torch.optim.Optimizer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +21,7 @@ from camoflow.components.datasets.blobs import Blobs, load_added, load_image, lo
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import mixed_precision
+from camoflow.components.devices import mixed_precision, on_device
 from camoflow.components.dino import (
     PATCH,
     FrozenDino,
@@ -33,7 +34,7 @@ from camoflow.components.dino import (
 )
 from camoflow.components.errors import require
 from camoflow.components.model import Batch, Example, Prediction
-from camoflow.components.parallel import batches, in_threads
+from camoflow.components.parallel import in_threads
 from camoflow.components.progress import track
 from camoflow.components.training.data import TrainingData
 
@@ -87,6 +88,7 @@ class Decoder(nn.Module):
 
 class DinoCod(Segmenter[DinoCodSettings]):
     Settings = DinoCodSettings
+    thread_safe = True
     frozen_networks = ("backbone",)
 
     def __init__(self, settings: DinoCodSettings) -> None:
@@ -113,8 +115,8 @@ class DinoCod(Segmenter[DinoCodSettings]):
         if self.tuned is None and self.feature_cache:
             samples = [*data.train, *data.negatives]
             images = in_threads(lambda sample: self.squash(self.training_view(sample, data.blobs)[0]), samples)
-            for batch in batches(track(images, "Encoding", len(samples)), 8):
-                self.features(batch)
+            for _ in track(on_device(self.features, images, self.device), "Encoding", len(samples)):
+                pass
         # Salient photos teach the scorer alone: as empty masks they would cost the decoder its real objects.
         return super().examples(replace(data, negatives=()))
 
@@ -181,13 +183,19 @@ class DinoCod(Segmenter[DinoCodSettings]):
         return [Look(*parts) for parts in zip(pixels, features, logits[:, 0], strict=True)]
 
     def _objects_of(self, samples: Sequence[Sample], data: TrainingData, hidden: bool) -> Iterator[ObjectExample]:
-        for sample in track(samples, "Scoring objects"):
-            masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
-            image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
-            (look,) = self._look_at([image])
-            for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden):
-                description = describe(area[None], look.features, look.pixels, len(DEPTHS))[0]
-                yield ObjectExample(description.cpu(), is_hidden, weight)
+        def described(batch: list[Sample]) -> Iterator[list[ObjectExample]]:
+            for sample in batch:
+                masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
+                image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
+                (look,) = self._look_at([image])
+                yield [
+                    ObjectExample(
+                        describe(area[None], look.features, look.pixels, len(DEPTHS))[0].cpu(), is_hidden, weight
+                    )
+                    for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden)
+                ]
+
+        return chain.from_iterable(track(on_device(described, samples, self.device), "Scoring objects", len(samples)))
 
 
 class _WithBackbone(nn.Module):

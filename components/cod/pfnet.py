@@ -18,7 +18,6 @@ from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.dino import normalise
-from camoflow.components.model import Batch
 
 _JITTER = 0.1
 conv_bn_relu = partial(blocks.conv_bn_relu, bias=True)
@@ -117,8 +116,7 @@ class Pfnet(Baseline[PfnetSettings]):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.all_levels(pixels)[-1]
 
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        pixels, mask = self.tensors(batch)
+    def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         coarsest, *finer = self.all_levels(pixels)
         weight = boundary_weight(mask)
         focused = sum(

@@ -13,7 +13,6 @@ from camoflow.components.cod import baseline
 from camoflow.components.cod.baseline import Baseline, BaselineSettings, ReceptiveField, compounding_decay
 from camoflow.components.cod.losses import bce_loss
 from camoflow.components.dino import normalise
-from camoflow.components.model import Batch
 
 _WIDTH = 32
 _BLUR_SIDE = 31
@@ -83,8 +82,7 @@ class Sinet(Baseline[SinetSettings]):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.both_stages(pixels)[1]
 
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        pixels, mask = self.tensors(batch)
+    def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         searched, identified = self.both_stages(pixels)
         return bce_loss(searched, mask) + bce_loss(identified, mask)
 

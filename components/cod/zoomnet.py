@@ -1,6 +1,5 @@
 """`zoomnet`: the mixed-scale triplet network (Pang et al., CVPR 2022)."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,6 @@ from camoflow.components.cod.losses import at_size_of, bce_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.dino import normalise
-from camoflow.components.model import Batch
 
 _WIDTH = 64
 _GROUPS = 6
@@ -125,11 +123,10 @@ class Zoomnet(Baseline[ZoomnetSettings]):
         logits: Tensor = self.head(hidden).float()
         return logits
 
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        pixels, mask = self.tensors(batch)
+    def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         logits = self(pixels)
         uncertainty: Tensor = (1 - (2 * logits.sigmoid() - 1) ** 2).mean()
-        return bce_loss(logits, at_size_of(mask, logits)) + (1 - math.cos(math.pi * progress)) / 2 * uncertainty
+        return bce_loss(logits, at_size_of(mask, logits)) + (1 - torch.cos(torch.pi * progress)) / 2 * uncertainty
 
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         if rng.random() < 0.5:

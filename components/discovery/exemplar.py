@@ -4,7 +4,7 @@ Round 1 learns from pseudo data, in which every real object was erased. So it fi
 requested one. Round 2 adds the real scenes, labelled by round 1 and the crop check where those two are sure.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from camoflow.components.datasets.boxes import areas, corners_of, ious
 from camoflow.components.datasets.images import Floats, Pixels
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Box, Sample
-from camoflow.components.devices import fast_dtype, mixed_precision
+from camoflow.components.devices import fast_dtype, mixed_precision, on_device
 from camoflow.components.dino import FrozenDino, as_batch, dino_width
 from camoflow.components.discovery.centre_head import STRIDE, CentreHead, centre_loss, peaks, targets
 from camoflow.components.discovery.crop_check import CropCheck, crop, embed, embed_examples
@@ -27,8 +27,9 @@ from camoflow.components.discovery.pyramid import DEPTHS, Level, levels
 from camoflow.components.discovery.windows import SIDE, Window, cut_windows
 from camoflow.components.errors import CamoflowError, require_between
 from camoflow.components.hashing import digest
-from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
+from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_boxes
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
+from camoflow.components.parallel import Result
 from camoflow.components.progress import track
 from camoflow.components.pseudo.request import zoom_for
 from camoflow.components.training.data import TrainingData
@@ -63,6 +64,7 @@ class ExemplarSettings(DetectorSettings):
 
 class Exemplar(Detector[ExemplarSettings]):
     Settings = ExemplarSettings
+    thread_safe = True
     frozen_networks = ("backbone", "checker")
     zoom: Tensor
     margin: Tensor  # how much larger than its object the user draws a box
@@ -83,8 +85,8 @@ class Exemplar(Detector[ExemplarSettings]):
         self._measure_examples(_examples_of(data), data.blobs)
         pseudo = [sample for sample in data.train if _is_one_window(sample)]
         labelled = [(sample, sample.boxes, sample.boxes) for sample in data.train if not _is_one_window(sample)]
-        for sample in track(pseudo if self.feature_cache else (), "Encoding"):
-            self._pseudo_window(sample, data.blobs)
+        if self.feature_cache:
+            self._each(lambda sample: self._pseudo_window(sample, data.blobs).boxes, pseudo, "Encoding")
         examples: list[Example] = [partial(self._pseudo_example, sample, data.blobs) for sample in pseudo]
         examples += self._real_examples(labelled, data.blobs)
         yield examples
@@ -108,13 +110,12 @@ class Exemplar(Detector[ExemplarSettings]):
     def validate(self, data: TrainingData) -> dict[str, float]:
         """Of the head alone, as the crop check is fitted afterwards."""
         self.eval()
-        scores = []
-        for sample in data.validation:
+
+        def score(sample: Sample) -> BoxScore:
             scale = (1.0, 1.0) if sample.synthesis else (float(self.zoom), float(self.margin))
-            scores.append(
-                score_boxes(self.as_boxes(*self._propose(load_image(sample, data.blobs), *scale)), sample.boxes)
-            )
-        return {"ap50": summarise_boxes(scores).get("ap50", 0.0)}
+            return score_boxes(self.as_boxes(*self._propose(load_image(sample, data.blobs), *scale)), sample.boxes)
+
+        return {"ap50": summarise_boxes(self._each(score, data.validation, "Validating")).get("ap50", 0.0)}
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         """The threshold is where the scenes' scores part in two, unless there are enough real boxes to choose it on."""
@@ -126,6 +127,9 @@ class Exemplar(Detector[ExemplarSettings]):
         if sum(not box.crowd for sample in real for box in sample.boxes) >= _MIN_REAL_VALIDATION_BOXES:
             self.threshold.fill_(best_threshold(self.scored(real, data)))
         return {"threshold": float(self.threshold), "zoom": float(self.zoom), "margin": float(self.margin)}
+
+    def _each(self, work: Callable[[Sample], Result], samples: Sequence[Sample], description: str) -> list[Result]:
+        return list(track(on_device(partial(map, work), samples, self.device), description, len(samples)))
 
     def _pyramid(self, image: Pixels, zoom: float) -> list[Level]:
         return list(levels(image, zoom, self.dino, self.device, self.feature_cache))
@@ -158,11 +162,13 @@ class Exemplar(Detector[ExemplarSettings]):
     def _survey(self, data: TrainingData) -> list[Detections]:
         """Fit the crop check to what the head proposes in the scenes; return what is found."""
         self.eval()
-        proposals = []
-        for scene in track(data.scenes or data.train[:100], "Looking at the scenes"):
+
+        def look_at(scene: Sample) -> tuple[Detections, Tensor]:
             image = load_image(scene, data.blobs)
             proposed = self._propose(image, float(self.zoom), float(self.margin))
-            proposals.append((proposed, self._embed(image, proposed)))
+            return proposed, self._embed(image, proposed)
+
+        proposals = self._each(look_at, data.scenes or data.train[:100], "Looking at the scenes")
         references = (
             embed_examples(part, data.scenes, data.blobs, self.checker, self.device)
             for part in (_examples_of(data), data.look_alikes)

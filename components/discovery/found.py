@@ -49,6 +49,7 @@ class FoundSettings(DetectorSettings):
 class Found(Detector[FoundSettings]):
     Settings = FoundSettings
     needs_labels = False
+    thread_safe = True
     frozen_networks = ("backbone",)
 
     def __init__(self, settings: FoundSettings) -> None:

@@ -62,6 +62,7 @@ class _Parse:
 class Odr(Detector[OdrSettings]):
     Settings = OdrSettings
     needs_labels = False
+    thread_safe = True
     frozen_networks = ("backbone",)
     remembered_slots: Tensor
 

@@ -35,6 +35,7 @@ class SeedSettings(DetectorSettings):
 class SeedMethod(Detector[SeedSettings]):
     Settings = SeedSettings
     needs_training = False
+    thread_safe = True
     frozen_networks = ("backbone",)
 
     def __init__(self, settings: SeedSettings) -> None:

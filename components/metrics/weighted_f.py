@@ -44,15 +44,16 @@ def weighted_f(prediction: Pixels, truth: Mask, values: Floats, background_error
     beyond = max(left - alarms[0], top - alarms[1], alarms[2] - right, alarms[3] - bottom)
     window = around(min(max(beyond, _RADIUS), _REACH))
 
-    inside = np.ascontiguousarray(truth[window])
+    outside = (~truth[window]).view(np.uint8)
     stretched = cv2.LUT(prediction[window], table)
-    distance = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    nearness = np.exp2(np.minimum(distance, _REACH) * np.float32(-1 / _HALVING_DISTANCE))
-    discount = cv2.mean(nearness * stretched, (~inside).view(np.uint8))[0] * (inside.size - np.count_nonzero(inside))
+    distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    nearness = cv2.exp(np.minimum(distance, _REACH) * np.float32(-np.log(2) / _HALVING_DISTANCE))
+    discount = cv2.mean(nearness * stretched, outside)[0] * np.count_nonzero(outside)
     false_positives = 2 * background_error - discount
 
-    error = 1 - stretched
-    _spread_to_rim(error, inside, distance)
+    near = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(around(_RADIUS), window, strict=True))
+    inside, error = np.ascontiguousarray(truth[window][near]), 1 - stretched[near]
+    _spread_to_rim(error, inside, np.ascontiguousarray(distance[near]))
     smoothed = cv2.sepFilter2D(error, -1, _KERNEL, _KERNEL, borderType=cv2.BORDER_CONSTANT)
     recall = 1 - cv2.mean(cv2.min(error, smoothed), inside.view(np.uint8))[0]
     true_positives = recall * np.count_nonzero(inside)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Floats, Mask
 from camoflow.components.datasets.sample import Sample
+from camoflow.components.devices import on_device
 from camoflow.components.dino import PATCH, FrozenDino, patch_grid
 from camoflow.components.discovery.pyramid import DEPTHS, WINDOW, levels
 from camoflow.components.progress import track
@@ -44,12 +46,15 @@ class ObjectFinder:
 
         # Halfway between a typical patch of scene and a typical patch of object, so no share is set by hand.
         threshold = (np.median(likeness(ground)) + np.median(likeness(objects))) / 2
-        for scene in track(scenes, "Searching the scenes"):
+
+        def suspects_in(scene: Sample) -> Mask:
             finest = next(levels(load_image(scene, blobs), self.sprites.zoom, self.dino, self.device, self.cache))
             scores = likeness(finest.features_chw.permute(1, 2, 0).float())
             suspects = (scores > max(threshold, np.quantile(scores, 1 - _MAX_ERASED))).astype(np.float32)
             # Interpolating, and cutting low, adds half a patch of margin.
-            yield cv2.resize(suspects, (scene.width, scene.height), interpolation=cv2.INTER_LINEAR) > 0.05
+            return np.asarray(cv2.resize(suspects, (scene.width, scene.height), interpolation=cv2.INTER_LINEAR) > 0.05)
+
+        return track(on_device(partial(map, suspects_in), scenes, self.device), "Searching the scenes", len(scenes))
 
     def _probe(self, scenes: Sequence[Sample], blobs: Blobs) -> tuple[Tensor, Tensor]:
         side = WINDOW * PATCH

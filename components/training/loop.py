@@ -14,6 +14,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
+from camoflow.components.compilation import may_compile
 from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import CamoflowError
 from camoflow.components.files import write_whole
@@ -24,6 +25,8 @@ from camoflow.components.progress import track
 from camoflow.components.training.data import TrainingData
 
 log = logging.getLogger(__name__)
+
+MIN_STEPS_TO_COMPILE = 2000
 
 Figures = dict[str, float]
 
@@ -57,15 +60,8 @@ def fit(
     """Train in place, and leave the model at its best epoch. `on_epoch` also hears of epochs done before a resume."""
     whole = TrainingRecord()
     for number, examples in enumerate(model.rounds(data)):
-        before = len(whole.epochs)
-        record = _fit_round(
-            model,
-            examples,
-            data,
-            seed_from(seed, number),
-            resume_folder and resume_folder / f"round-{number}.pt",
-            lambda epoch, figures, before=before: on_epoch(before + epoch, figures),  # type: ignore[misc]
-        )
+        before, resume_file = len(whole.epochs), resume_folder and resume_folder / f"round-{number}.pt"
+        record = _fit_round(model, examples, data, seed_from(seed, number), resume_file, before, on_epoch)
         whole = TrainingRecord(whole.epochs + record.epochs, before + record.best_epoch)
     whole.calibration = model.calibrate(data)
     return whole
@@ -77,6 +73,7 @@ def _fit_round(
     data: TrainingData,
     seed: int,
     resume_file: Path | None,
+    epochs_before: int,
     on_epoch: Callable[[int, Figures], None],
 ) -> TrainingRecord:
     distributed = DistributedDataParallelKwargs(find_unused_parameters=True)
@@ -95,13 +92,15 @@ def _fit_round(
         optimiser.load_state_dict(saved["optimiser"])
         record, best_weights, best_score = TrainingRecord(**saved["record"]), saved["best_weights"], saved["best_score"]
         log.info("Resuming after epoch %d.", len(record.epochs))
-    for number, figures in enumerate(record.epochs, start=1):
+    for number, figures in enumerate(record.epochs, start=epochs_before + 1):
         on_epoch(number, figures)
 
     epochs = model.settings.epochs
     batch_size = min(model.settings.batch_size, len(examples))
     steps_per_epoch = len(examples) // batch_size
     steps = epochs * steps_per_epoch
+    if may_compile() and steps >= MIN_STEPS_TO_COMPILE:
+        model.compile_training()
     for epoch in track(range(len(record.epochs), epochs), "Training"):
         # Seeding each epoch afresh makes a resumed run the same as an undisturbed one.
         torch.manual_seed(seed_from(seed, epoch, accelerator.process_index))
@@ -121,9 +120,8 @@ def _fit_round(
         if not math.isfinite(mean_loss):
             raise CamoflowError(f"The loss became {mean_loss} in epoch {epoch + 1}. Try a lower learning_rate.")
 
-        broadcast(
-            [buffer for buffer in model.buffers() if buffer.numel()]
-        )  # each process has its own running statistics
+        # Each process has its own running statistics.
+        broadcast([buffer for buffer in model.buffers() if buffer.numel()])
         validation = model.validate(data)
         record.epochs.append({"loss": mean_loss} | {f"validation_{name}": x for name, x in validation.items()})
         if (score := next(iter(validation.values()))) >= best_score:
@@ -133,7 +131,7 @@ def _fit_round(
             state = {"weights": model.state_dict(), "optimiser": optimiser.state_dict(), "record": vars(record)}
             torch.save(state | {"best_weights": best_weights, "best_score": best_score}, buffer := io.BytesIO())
             write_whole(resume_file, buffer.getvalue())
-        on_epoch(epoch + 1, record.epochs[-1])
+        on_epoch(epochs_before + epoch + 1, record.epochs[-1])
 
     model.load_state_dict(best_weights)
     model.eval()
@@ -147,6 +145,11 @@ def _epoch_batches(examples: Sequence[Example], size: int, seed: int, accelerato
         raise CamoflowError(f"A batch of {size} cannot be shared by {ranks} processes. Raise batch_size.")
     order = np.random.default_rng(seed).permutation(len(examples))[: len(examples) // size * size].reshape(-1, size)
     mine = order[:, accelerator.process_index :: ranks]
-    loaded = in_threads(lambda index: examples[index](np.random.default_rng([seed, index])), mine.ravel().tolist())
+
+    def load(index: int) -> Batch:
+        return examples[index](np.random.default_rng([seed, index]))
+
+    # A GPU should find its next batch ready.
+    loaded = in_threads(load, mine.ravel().tolist(), ahead=2 * size)
     for group in batches(loaded, mine.shape[1]):
         yield {key: np.stack([example[key] for example in group]) for key in group[0]}

@@ -8,7 +8,13 @@ from typing import Any
 
 from camoflow.components.camdiff.generation import Generator, Job, Result, Side, generate, generation_key
 from camoflow.components.camdiff.paste import PasteGenerator
-from camoflow.components.camdiff.settings import GENERATORS, DiffusionSettings, GenerationSettings, PasteSettings
+from camoflow.components.camdiff.settings import (
+    DIFFUSION_PRESETS,
+    GENERATORS,
+    DiffusionSettings,
+    GenerationSettings,
+    PasteSettings,
+)
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.errors import CamoflowError, unknown
@@ -33,17 +39,18 @@ def generate_camdiff(
     purpose: str = "train",
     seed: int = 0,
     device: str = "auto",
+    preset: str = "default",
     **settings: Any,
 ) -> Published:
     """Add salient objects to a camouflage dataset, leaving its labels true.
 
     A set made with `purpose="test"` gets cut-outs that no training set gets, and can never be trained on.
-    `settings` are the fields of `DiffusionSettings` or `PasteSettings`.
+    `settings` are the fields of `DiffusionSettings` or `PasteSettings`, and override those of the `preset`.
     """
     check_name(name)
     if purpose not in PURPOSES:
         raise unknown("purpose", purpose, PURPOSES)
-    chosen = generator_settings(generator, objects is not None, settings)
+    chosen = generator_settings(generator, objects is not None, preset, **settings)
     workspace = Workspace.current()
     store = workspace.store
     origin: dict[str, Any] = {"step": "generate camdiff", "generator": generator, "purpose": purpose, "seed": seed}
@@ -84,11 +91,16 @@ def _work(setup: Callable[[Workspace], Generator], workspace: Workspace) -> Work
     return setup(workspace).run
 
 
-def generator_settings(generator: str, has_objects: bool, settings: dict[str, Any]) -> GenerationSettings:
+def generator_settings(
+    generator: str, has_objects: bool, preset: str = "default", **settings: Any
+) -> GenerationSettings:
     if generator not in GENERATORS:
         raise unknown("generator", generator, GENERATORS)
     if generator == "paste" and not has_objects:
         raise CamoflowError("The paste generator needs `objects`: images with masks, to cut the objects from.")
     if generator != "paste" and has_objects:
         raise CamoflowError(f"`objects` is for the paste generator, but the generator is '{generator}'. Choose paste.")
-    return build_settings(GENERATORS[generator], settings, generator)
+    presets = DIFFUSION_PRESETS if generator == "diffusion" else {"default": {}}
+    if preset not in presets:
+        raise unknown(f"preset of {generator} called", str(preset), presets)
+    return build_settings(GENERATORS[generator], presets[preset] | settings, generator)

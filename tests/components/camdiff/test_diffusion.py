@@ -1,4 +1,6 @@
 import logging
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from PIL import Image
 from camoflow.components.camdiff.diffusion import DiffusionGenerator, inpainter_input, view_around
 from camoflow.components.camdiff.gate import Gate
 from camoflow.components.camdiff.generation import generate
-from camoflow.components.camdiff.settings import DiffusionSettings
+from camoflow.components.camdiff.settings import DIFFUSION_PRESETS, DiffusionSettings
 from camoflow.components.datasets.blobs import load_added, load_image
 from camoflow.components.datasets.images import resize
 from camoflow.components.devices import choose_device
@@ -17,6 +19,7 @@ from camoflow.components.rectangles import slices
 from tests.helpers import photo
 
 CPU = torch.device("cpu")
+TWO = [photo(0, 32, 32)] * 2, [np.ones((32, 32), bool)] * 2, ["a cat"] * 2, [0, 1]
 
 
 @pytest.fixture
@@ -83,18 +86,19 @@ def test_reseeding_is_bounded_and_rejects_are_kept_with_their_scores(few, genera
 @pytest.mark.parametrize("reason", ["flagged by the safety checker", "blank", "nothing new appeared"])
 def test_bad_results_are_rejected_and_tried_again(few, generator, blobs, reason, monkeypatch):
     drawer = generator()
-    draw = drawer._draw
+    draw = drawer._drawn
 
-    def spoil_first_attempts(batch):
+    def spoil_first_attempts(batch, latents):
         spoilt = {
             "blank": lambda r: r.view[slices(r.hole)] * 0,
             "nothing new appeared": lambda r: r.view[slices(r.hole)],
         }
         return [
-            x if r.attempt else spoilt.get(reason, lambda _: None)(r) for r, x in zip(batch, draw(batch), strict=True)
+            x if r.attempt else spoilt.get(reason, lambda _: None)(r)
+            for r, x in zip(batch, draw(batch, latents), strict=True)
         ]
 
-    monkeypatch.setattr(drawer, "_draw", spoil_first_attempts)
+    monkeypatch.setattr(drawer, "_drawn", spoil_first_attempts)
     dataset = generate(few, drawer).dataset
     assert [candidate.note for candidate in dataset.rejected] == [reason] * 4
     assert all(load_image(s, blobs)[load_added(s, blobs)].std() > 1 for s in dataset.samples)
@@ -103,21 +107,87 @@ def test_bad_results_are_rejected_and_tried_again(few, generator, blobs, reason,
 def test_the_pipelines_safety_flag_is_obeyed(generator):
     inpainter = generator().inpainter
     inpainter.pipeline.run_safety_checker = lambda image, *_: (image, [True, False])
-    results = inpainter.inpaint([photo(0, 32, 32)] * 2, [np.ones((32, 32), bool)] * 2, ["a cat"] * 2, [0, 1])
+    results = inpainter.decode(inpainter.denoise(*TWO))
     assert [result is None for result in results] == [True, False]
 
 
-def test_running_out_of_memory_shrinks_the_batch(few, generator, monkeypatch):
+@pytest.mark.parametrize("stage", ["_denoise", "_judge"])
+def test_running_out_of_memory_shrinks_the_batch(few, generator, monkeypatch, stage):
     drawer = generator()
-    draw = drawer._draw
+    work = getattr(drawer, stage)
 
-    def small_device(batch):
+    def small_device(batch, *rest):
         if len(batch) > 1:
             raise torch.OutOfMemoryError
-        return draw(batch)
+        return work(batch, *rest)
 
-    monkeypatch.setattr(drawer, "_draw", small_device)
-    assert all(sample.edits for sample in generate(few, drawer).dataset.samples)
+    monkeypatch.setattr(drawer, stage, small_device)
+    assert [len(sample.edits) for sample in generate(few, drawer).dataset.samples] == [1] * 4
+
+
+def calls_of(module):
+    sizes = []
+    module.register_forward_hook(lambda _, inputs, output: sizes.append(len(inputs[0])))
+    return sizes
+
+
+def test_retries_fill_batches_and_the_next_is_denoised_while_one_is_judged(hidden, generator):
+    drawer = generator(gate_threshold=1, attempts=2)
+    denoise, judge, sizes, second_started = drawer._denoise, drawer._judge, [], threading.Event()
+
+    def counted(batch):
+        sizes.append(len(batch))
+        if len(sizes) == 2:
+            second_started.set()
+        return denoise(batch)
+
+    drawer._denoise = counted
+    drawer._judge = lambda *batch: second_started.wait(60) and judge(*batch)
+    assert len(generate(hidden.only(hidden.samples[:10]), drawer).dataset.rejected) == 20
+    assert sizes[:4] == [4] * 4
+    assert sum(sizes) == 20
+
+
+def test_prompts_are_encoded_once_and_projected_once_a_batch(generator):
+    inpainter = generator().inpainter
+    attention = inpainter.pipeline.unet.mid_block.attentions[0].transformer_blocks[0].attn2
+    encoded, projected = calls_of(inpainter.pipeline.text_encoder), calls_of(attention.to_k.projection)
+    first, other = inpainter.denoise(*TWO), inpainter.denoise(*TWO[:2], ["a dog", "a cat"], TWO[3])
+    assert (len(encoded), projected) == (3, [4, 4])
+    assert not torch.allclose(first[0], other[0], atol=1e-4)
+    assert torch.allclose(first[1], other[1], atol=1e-4)
+
+
+def test_the_fast_preset_guides_half_of_its_steps_and_is_stock_dpm_otherwise(generator, tiny):
+    from diffusers import DPMSolverMultistepScheduler, StableDiffusionInpaintPipeline
+
+    fast = generator(**DIFFUSION_PRESETS["fast"]).inpainter
+    sizes = calls_of(fast.pipeline.unet)
+    fast.denoise(*TWO)
+    assert sizes == [4] * 10 + [2] * 10
+    stock = StableDiffusionInpaintPipeline.from_pretrained(tiny.inpainter)
+    stock.scheduler = DPMSolverMultistepScheduler.from_config(stock.scheduler.config)
+    image, hole = Image.fromarray(TWO[0][0]), Image.new("L", (32, 32), 255)
+    seed = torch.Generator().manual_seed(0)
+    wanted = stock("a cat", image, hole, num_inference_steps=3, generator=seed, output_type="latent").images[0]
+    torch.testing.assert_close(generator(solver="dpm++").inpainter.denoise(*TWO)[0], wanted, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("allowed", "enough", "shapes"), [("1", 4, [6]), ("1", 5, []), ("0", 4, [])])
+def test_only_full_batches_of_large_jobs_are_compiled(few, generator, blobs, monkeypatch, allowed, enough, shapes):
+    seen = []
+
+    def backend(graph, inputs):
+        seen.append(next(len(x) for x in inputs if x.dim() == 4 and not isinstance(x, torch.nn.Parameter)))
+        return graph.forward
+
+    plain = generate(few, generator(batch_size=3)).dataset.samples
+    monkeypatch.setenv("CAMOFLOW_COMPILE", allowed)
+    monkeypatch.setattr("camoflow.components.camdiff.diffusion.MIN_OBJECTS_TO_COMPILE", enough)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
+    for one, other in zip(plain, generate(few, generator(batch_size=3)).dataset.samples, strict=True):
+        assert np.abs(load_image(one, blobs).astype(int) - load_image(other, blobs)).max() <= 2
+    assert seen == shapes
 
 
 @pytest.mark.parametrize("setting", ["inpainter", "gate"])

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,3 +78,18 @@ def test_each_baseline_fits_eight_real_images(architecture, rate):
     record = fit(model, TrainingData(blobs, eight, eight))
     print(f"{architecture}: S = {record.epochs[record.best_epoch - 1]['validation_s_measure']:.3f}")
     assert record.epochs[record.best_epoch - 1]["validation_s_measure"] >= 0.85
+
+
+@pytest.mark.parametrize(
+    "architecture", ["pfnet", *(pytest.param(a, marks=pytest.mark.slow) for a in ("sinet", "c2fnet", "zoomnet"))]
+)
+def test_a_compiled_objective_is_one_graph_for_each_size(architecture, build, hidden, blobs, monkeypatch):
+    graphs = []
+    data = split_for_training([hidden], None, blobs)
+    plain = fit(build(architecture), data)
+    monkeypatch.setenv("CAMOFLOW_COMPILE", "1")
+    monkeypatch.setattr("camoflow.components.training.loop.MIN_STEPS_TO_COMPILE", 1)
+    counting = partial(torch.compile, backend=lambda graph, _: graphs.append(graph) or graph.forward, fullgraph=True)
+    monkeypatch.setattr(torch, "compile", counting)
+    assert fit(build(architecture), data).epochs == [pytest.approx(plain.epochs[0], abs=1e-3)]
+    assert 1 <= len(graphs) <= (3 if architecture == "c2fnet" else 1)

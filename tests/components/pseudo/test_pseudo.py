@@ -11,11 +11,11 @@ from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.demo_images import draw_bottle, draw_littered_ground
 from camoflow.components.errors import CamoflowError
+from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare
 from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples
 from camoflow.components.pseudo.rules import erase
-from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.settings import PRESETS, PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 from tests.helpers import photo
