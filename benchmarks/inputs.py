@@ -34,7 +34,7 @@ class Inputs:
     scale: float = 1  # of the number of images
 
     def many(self, count: float, size: tuple[int, int] | None = None) -> Path:
-        """`data/` with images and masks, and `maps/`: different crops of the photos, each at its photo's size or at `size`."""
+        """`data/` with images and masks, and `maps/`: different crops of the photos, at their size or at `size`."""
         count = max(4, round(count * self.scale))
         folder = self.scratch / f"{count}-{size}"
         if folder.exists():

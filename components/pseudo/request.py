@@ -16,6 +16,7 @@ from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.hashing import digest
 from camoflow.components.pictures import contact_sheet
 
+PREPARATION_VERSION = 1
 DEFAULT_SHOTS = 10
 MAX_EXAMPLES = 100
 MIN_SIDE = 4

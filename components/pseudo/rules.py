@@ -1,18 +1,15 @@
 """The paper's rules for varying an object, and for filling the place where a real one was."""
 
-from collections.abc import Sequence
-from functools import cache
-
 import cv2
 import numpy as np
 
 from camoflow.components.compositing import alpha_of, at_most, colours_of, fit_within, with_alpha
-from camoflow.components.datasets.images import Floats, Mask, Pixels
+from camoflow.components.datasets.images import Mask, Pixels
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.hashing import pick
 from camoflow.components.rectangles import slices
 
-_PLACES_TRIED = 12
+_PLACES_TRIED = 8
 _SHARES = np.linspace(0, 1, 256)
 
 
@@ -47,42 +44,24 @@ def erase(image: Pixels, holes: Mask, rule: str, rng: np.random.Generator) -> Pi
 
 def _fill_from_surroundings(image: Pixels, holes: Mask, rng: np.random.Generator) -> tuple[Pixels, Mask]:
     """Copy from the best of a few places for each hole. Also returns what no clean pixel could be found for."""
-    filled, left_over = image.copy(), holes.copy()
+    filled, left_over = image.copy(), np.zeros_like(holes)
     count, labels, statistics, _ = cv2.connectedComponentsWithStats(holes.view(np.uint8))
-    for label in range(1, count):
-        left, top, width, height = statistics[label, :4].tolist()
-        place = slices((left, top, left + width, top + height))
-        hole = labels[place] == label
-        reach = np.array((height, width)) * 1.5 + 8
-        corners = (rng.uniform(-reach, reach, (_PLACES_TRIED, 2)).astype(int) + np.array((top, left))).tolist()
-        sources = [(corner, _window(holes, corner, hole.shape)) for corner in corners]
-        for corner, unusable in sorted(sources, key=lambda source: np.count_nonzero(source[1] & hole)):
-            usable = hole & ~unusable
-            cv2.copyTo(_window(image, corner, hole.shape), usable.view(np.uint8), filled[place])
-            left_over[place] &= ~usable
-            hole &= unusable
-            if not hole.any():
+    reaches = np.minimum(statistics[1:, [cv2.CC_STAT_HEIGHT, cv2.CC_STAT_WIDTH]] * 3 // 2 + 8, len(holes) // 2)
+    margin = int(reaches.max())
+    # Places beyond the edge are mirrored back in.
+    source, dirty = (cv2.copyMakeBorder(x, *[margin] * 4, cv2.BORDER_REFLECT) for x in (image, holes.view(np.uint8)))
+    shifts = rng.integers(-reaches[:, None], reaches[:, None], (count - 1, _PLACES_TRIED, 2), endpoint=True) + margin
+    for label, (left, top, width, height, _) in enumerate(statistics[1:].tolist(), start=1):
+        own = np.s_[top : top + height, left : left + width]
+        hole = (labels[own] == label).view(np.uint8)
+        places = [np.s_[top + y : top + y + height, left + x : left + x + width] for y, x in shifts[label - 1].tolist()]
+        for place in sorted(places, key=lambda place: np.count_nonzero(dirty[place] & hole)):
+            remaining = dirty[place] & hole
+            cv2.copyTo(source[place], hole ^ remaining, filled[own])
+            if not (hole := remaining).any():
                 break
+        left_over[own] |= hole.view(bool)
     return filled, left_over
-
-
-def _window(layer: Pixels, corner: Sequence[int], shape: Sequence[int]) -> Pixels:
-    """Places beyond the edge are mirrored back in."""
-    (top, left), (height, width) = corner, shape
-    rows, columns = layer.shape[:2]
-    layer = layer[top : top + height] if 0 <= top <= rows - height else layer[_mirrored(top, height, rows)]
-    if 0 <= left <= columns - width:
-        return layer[:, left : left + width]
-    return layer.take(_mirrored(left, width, columns), axis=1)
-
-
-def _mirrored(start: int, length: int, limit: int) -> Floats:
-    return _there_and_back(limit).take(np.arange(start, start + length), mode="wrap")
-
-
-@cache
-def _there_and_back(limit: int) -> Floats:
-    return np.concatenate([np.arange(limit), np.arange(limit - 1)[::-1]])
 
 
 def _recolour(sprite: Pixels, rng: np.random.Generator) -> Pixels:
@@ -110,6 +89,8 @@ def _deform(sprite: Pixels, side: float, rng: np.random.Generator) -> Pixels:
     warped = cv2.warpPerspective(alpha_of(sprite) if sprite.ndim == 3 else sprite, matrix, size)
     tight = slices(bounding_box(warped > 127) or (0, 0, 1, 1))
     if sprite.ndim == 3:
-        smooth = cv2.warpPerspective(sprite, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        # Cubic interpolation takes three times as long, and shows only where the result is not shrunk afterwards.
+        quality = cv2.INTER_CUBIC if max(width, height) < 1.5 * side else cv2.INTER_LINEAR
+        smooth = cv2.warpPerspective(sprite, matrix, size, flags=quality, borderMode=cv2.BORDER_REPLICATE)
         warped = cv2.insertChannel(warped, smooth, 3)
     return fit_within(warped[tight], side, side)

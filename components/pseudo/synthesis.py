@@ -13,7 +13,7 @@ from camoflow.components.datasets.images import Mask, Pixels, resize
 from camoflow.components.hashing import pick
 from camoflow.components.pseudo.rules import erase, vary_object
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.components.rectangles import Rectangle
+from camoflow.components.rectangles import Rectangle, size_of
 
 MIN_OBJECT_SIDE = 13
 MIN_VISIBLE = 0.55  # of an object, after the frame and later objects have taken their share
@@ -77,10 +77,13 @@ def synthesise(scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np
     # The number of seams does not depend on the number of objects, or seams would predict objects.
     for _ in range(rng.poisson(settings.seam_controls * (1 if close_up else settings.max_objects / 2))):
         shape = varied(sprites.outlines)
-        texture = _clean_view(scene, zoom, settings, rng)[1] if rng.random() < 0.5 else canvas
-        top, left = (rng.integers(max(1, side - n + 1)) for n in shape.shape[:2])
-        patch = np.rot90(texture, 2 * int(rng.integers(2)))[top : top + shape.shape[0], left : left + shape.shape[1]]
-        _place(canvas, texture_in_shape(shape, np.ascontiguousarray(patch)), [], settings, rng)
+        texture = _ground(scene, shape.shape, size_of(region)[0] / side, rng) if rng.random() < 0.5 else None
+        if texture is None:
+            top, left = (rng.integers(max(1, side - n + 1)) for n in shape.shape)
+            texture = canvas[top : top + shape.shape[0], left : left + shape.shape[1]]
+        _place(
+            canvas, texture_in_shape(shape, cv2.flip(texture, -1) if rng.random() < 0.5 else texture), [], settings, rng
+        )
     placed: list[tuple[Mask, int]] = []
     roles = rng.permutation([True] * count + [False] * (rng.integers(count + 2) if sprites.look_alikes else 0))
     wanted = [
@@ -105,6 +108,17 @@ def _clean_view(
     holes = cv2.resize(scene.suspects[window].view(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
     view = erase(view, holes, settings.background_rule, rng)
     return (left, top, left + spans[0], top + spans[1]), cv2.flip(view, 1) if rng.random() < 0.5 else view
+
+
+def _ground(scene: Scene, shape: Sequence[int], scale: float, rng: np.random.Generator) -> Pixels | None:
+    """Some part of the scene, `scale` times as large as `shape`, that shows no real object. None if none turns up."""
+    height, width = (min(max(1, round(n * scale)), limit) for n, limit in zip(shape, scene.suspects.shape, strict=True))
+    limits = np.subtract(scene.suspects.shape, (height, width))
+    for top, left in rng.integers(limits, size=(_PLACES_TRIED, 2), endpoint=True).tolist():
+        window = np.s_[top : top + height, left : left + width]
+        if not scene.suspects[window].any():
+            return scene.pixels[window]
+    return None
 
 
 def _place(

@@ -15,7 +15,14 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import digest
 from camoflow.components.pseudo import generation
-from camoflow.components.pseudo.request import Request, choose_label, choose_scenes, draw_examples, examples_sheet
+from camoflow.components.pseudo.request import (
+    PREPARATION_VERSION,
+    Request,
+    choose_label,
+    choose_scenes,
+    draw_examples,
+    examples_sheet,
+)
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
 from camoflow.components.weights import locate_weights, weights_fingerprint
 from camoflow.flows.cores import on_cores
@@ -62,7 +69,7 @@ def generate_pseudo(
     refuse_own_source(name, [data.entry for data in inputs.values()])
     collect_reviews(start_database=False)
     asked = _request(inputs, label, shots, seed if draw_seed is None else draw_seed, chosen)
-    key = digest("request", generation.ALGORITHM_VERSION, repr(asked), weights, chosen.segmenter, chosen.side)
+    key = digest("request", PREPARATION_VERSION, repr(asked), weights, chosen.segmenter, chosen.side)
     request = remembered(store.journal(key, Request), key, lambda: _prepared(asked, chosen, device))
     write_whole(sheet_file(name), encode_jpeg(examples_sheet([*request.examples, *request.look_alikes], store.blobs)))
     log.info("Check that the examples were cut out well: %s", sheet_file(name))
