@@ -16,8 +16,8 @@ from camoflow.components.datasets.images import encode_png
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.devices import choose_device
-from camoflow.components.evaluation import SavedPrediction, score_maps
 from camoflow.components.model import predict_samples
+from camoflow.components.scoring.evaluation import SavedPrediction, score_maps
 from camoflow.components.study.results import BASELINE, SALIENT, Cell, generated, headline_table
 from camoflow.components.study.tables import as_markdown
 from camoflow.components.training.data import split_for_training

@@ -15,8 +15,8 @@ from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_
 from camoflow.components.discovery.patch_boxes import component_at
 from camoflow.components.discovery.seed_methods import split_at_mean
 from camoflow.components.discovery.vit import FrozenVit
+from camoflow.components.prediction.survey import survey_at
 from camoflow.components.rectangles import Rectangle
-from camoflow.components.survey import survey_at
 
 SIDE, GRID = 480, (30, 30)
 MIN_AGREEMENT = 0.99

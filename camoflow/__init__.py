@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from camoflow.flows.runner import night as night
     from camoflow.flows.runner import run as run
     from camoflow.flows.steps.browse import browse as browse
+    from camoflow.flows.steps.camdiff import generate_camdiff as generate_camdiff
     from camoflow.flows.steps.datasets import datasets as datasets
     from camoflow.flows.steps.datasets import export as export
     from camoflow.flows.steps.discover import discover as discover
     from camoflow.flows.steps.doctor import doctor as doctor
     from camoflow.flows.steps.evaluate import evaluate as evaluate
     from camoflow.flows.steps.gc import gc as gc
-    from camoflow.flows.steps.generate import generate_camdiff as generate_camdiff
     from camoflow.flows.steps.ingest import ingest as ingest
     from camoflow.flows.steps.models import export_model as export_model
     from camoflow.flows.steps.models import models as models
@@ -62,7 +62,7 @@ _MODULES = {
     "export": "steps.datasets",
     "export_model": "steps.models",
     "gc": "steps.gc",
-    "generate_camdiff": "steps.generate",
+    "generate_camdiff": "steps.camdiff",
     "generate_pseudo": "steps.pseudo",
     "ingest": "steps.ingest",
     "init": "recipes",

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -20,22 +19,11 @@ from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import content_hash, digest
+from camoflow.components.tensors import as_batch, normalise
 from camoflow.components.weights import CONFIG_ONLY, locate_weights, weights_fingerprint
 
 PATCH = 14
 _LOADING = threading.Lock()
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
-
-
-def normalise(pixels_bchw: Tensor) -> Tensor:
-    """RGB in 0-255 to what ImageNet backbones expect."""
-    mean, std = (torch.tensor(x, device=pixels_bchw.device).view(3, 1, 1) * 255 for x in (IMAGENET_MEAN, IMAGENET_STD))
-    return (pixels_bchw.float() - mean) / std
-
-
-def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.asarray(images)).to(device).permute(0, 3, 1, 2)
 
 
 def dino_width(source: str) -> int:

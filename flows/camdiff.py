@@ -15,9 +15,10 @@ from camoflow.components.weights import locate_weights
 from camoflow.flows.orchestration import step
 from camoflow.flows.recipes import CamdiffRecipe, Settings
 from camoflow.flows.shards import on_cluster
+from camoflow.flows.steps.camdiff import generate_camdiff, generator_settings
 from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.generate import generate_camdiff, generator_settings
-from camoflow.flows.steps.report import camdiff_report, inception_score_of, score_saved_maps
+from camoflow.flows.steps.report import camdiff_report
+from camoflow.flows.steps.study_scores import inception_score_of, score_saved_maps
 from camoflow.flows.steps.train import check_model, train
 from camoflow.flows.study import Study, StudyResult
 from camoflow.infra.workspace import uses_store

@@ -12,8 +12,8 @@ from rich.table import Table as RichTable
 from camoflow.components.datasets.sample import Finding
 
 if TYPE_CHECKING:
-    from camoflow.components.detections import Predicted
-    from camoflow.components.scoring import Scored
+    from camoflow.components.prediction.outputs import Predicted
+    from camoflow.components.scoring.map_files import Scored
     from camoflow.components.study.tables import Table
     from camoflow.flows.nightly import Night
     from camoflow.flows.operations import Scheduled, ServiceStatus

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from camoflow.components.blocks import conv_bn, conv_bn_relu
 from camoflow.components.cod.baseline import Baseline, BaselineSettings, ReceptiveField, compounding_decay, up
 from camoflow.components.cod.losses import at_size_of, boundary_weight, structure_loss
-from camoflow.components.dino import normalise
 from camoflow.components.model import Batch
+from camoflow.components.tensors import normalise
 
 _WIDTH = 64
 _SCALES = (0.75, 1, 1.25)

@@ -22,20 +22,12 @@ from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import mixed_precision, on_device
-from camoflow.components.dino import (
-    PATCH,
-    FrozenDino,
-    as_batch,
-    dino_width,
-    load_dino,
-    normalise,
-    patch_grid,
-    tap_tokens,
-)
+from camoflow.components.dino import PATCH, FrozenDino, dino_width, load_dino, patch_grid, tap_tokens
 from camoflow.components.errors import require
 from camoflow.components.model import Batch, Example, Prediction
 from camoflow.components.parallel import in_threads
 from camoflow.components.progress import track
+from camoflow.components.tensors import as_batch, normalise
 from camoflow.components.training.data import TrainingData
 
 DEPTHS = (0.25, 0.5, 0.75, 1.0)

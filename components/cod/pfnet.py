@@ -17,7 +17,7 @@ from camoflow.components.cod.baseline import Baseline, BaselineSettings
 from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight, iou_loss, structure_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.datasets.images import Pixels
-from camoflow.components.dino import normalise
+from camoflow.components.tensors import normalise
 
 _JITTER = 0.1
 conv_bn_relu = partial(blocks.conv_bn_relu, bias=True)

@@ -15,11 +15,11 @@ from camoflow.components.datasets.images import Pixels, resize
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import mixed_precision
-from camoflow.components.dino import as_batch
 from camoflow.components.errors import require_between
 from camoflow.components.hashing import pick
 from camoflow.components.metrics.masks import s_measure
 from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction, predict_samples
+from camoflow.components.tensors import as_batch
 from camoflow.components.training.data import TrainingData, by_photo
 
 

@@ -12,7 +12,7 @@ from camoflow.components.blocks import conv_bn
 from camoflow.components.cod import baseline
 from camoflow.components.cod.baseline import Baseline, BaselineSettings, ReceptiveField, compounding_decay
 from camoflow.components.cod.losses import bce_loss
-from camoflow.components.dino import normalise
+from camoflow.components.tensors import normalise
 
 _WIDTH = 32
 _BLUR_SIDE = 31

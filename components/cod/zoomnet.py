@@ -14,7 +14,7 @@ from camoflow.components.cod.baseline import Baseline, BaselineSettings, up
 from camoflow.components.cod.losses import at_size_of, bce_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.datasets.images import Pixels
-from camoflow.components.dino import normalise
+from camoflow.components.tensors import normalise
 
 _WIDTH = 64
 _GROUPS = 6

@@ -13,9 +13,9 @@ from camoflow.components.datasets.formats.dota import parse_dota
 from camoflow.components.datasets.formats.labels import BadLabel, Labels, read_label_file
 from camoflow.components.datasets.formats.voc import parse_voc
 from camoflow.components.datasets.formats.yolo import NAME_FILES, class_names, parse_yolo
-from camoflow.components.datasets.layout import LABEL_SUFFIXES, Entry, Layout, folder_role, recognise_images
+from camoflow.components.datasets.layout import LABEL_SUFFIXES, Entry, Layout, recognise_images
 from camoflow.components.datasets.listing import as_text
-from camoflow.components.datasets.names import split_of, stem_of
+from camoflow.components.datasets.names import folder_role, split_of, stem_of
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 

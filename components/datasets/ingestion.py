@@ -6,13 +6,7 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.box_layout import BOX_FORMATS, recognise_boxes
 from camoflow.components.datasets.duplicates import copies
-from camoflow.components.datasets.layout import (
-    Entry,
-    Layout,
-    recognise_images,
-    recognise_masks,
-    recognise_unlabelled,
-)
+from camoflow.components.datasets.layout import Entry, Layout, recognise_images, recognise_masks, recognise_unlabelled
 from camoflow.components.datasets.listing import as_text, files_at
 from camoflow.components.datasets.names import is_non_camouflaged, split_named, stem_of
 from camoflow.components.datasets.reading import reader

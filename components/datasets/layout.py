@@ -4,10 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 from camoflow.components.datasets.listing import as_text, is_image_file
-from camoflow.components.datasets.names import split_named, split_of, without_suffix
+from camoflow.components.datasets.names import (
+    MASK_WORDS,
+    OTHER_MAP_WORDS,
+    folder_role,
+    split_named,
+    split_of,
+    without_suffix,
+)
 from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
 from camoflow.components.datasets.video import is_video_file
 
@@ -16,11 +22,6 @@ NORMALISED = (1, 1)
 MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
 
-_IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
-# Where a dataset has several of these, the earlier one holds the object masks.
-_MASK_WORDS = ("gtobject", "gt", "gts", "groundtruth", "mask", "masks", "segmentationobject", "segmentationclass",
-               "annotations", "labeltxt", "labels", "label")  # fmt: skip
-_OTHER_MAP_WORDS = {"added", "gtedge", "gtinstance", "edge", "edges", "instance", "depth", "scribble"}
 _MASK_NAME_SUFFIX = re.compile(r"[-_. ](mask|gt|seg|segmentation|label)$", re.IGNORECASE)
 
 
@@ -113,7 +114,7 @@ def recognise_masks(files: Iterable[str]) -> Layout | None:
 def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Finding]]:
     """The grey maps of a folder: those in its mask folders if it has any, else all its images."""
     places, findings = _places(files)
-    masks = [place for place in places if place.role in _MASK_WORDS]
+    masks = [place for place in places if place.role in MASK_WORDS]
     by_name = defaultdict(list)
     best_rank = min(map(_mask_rank, masks), default=None)
     for place in [mask for mask in masks if _mask_rank(mask) == best_rank] or places:
@@ -127,11 +128,11 @@ def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[
 
     def is_mask(place: _Place) -> bool:
         bare_name = _MASK_NAME_SUFFIX.sub("", place.name)
-        return place.role in _MASK_WORDS or (bare_name != place.name and bare_name.lower() in names)
+        return place.role in MASK_WORDS or (bare_name != place.name and bare_name.lower() in names)
 
-    photos = [place for place in places if not is_mask(place) and place.role not in _OTHER_MAP_WORDS]
+    photos = [place for place in places if not is_mask(place) and place.role not in OTHER_MAP_WORDS]
     masks = [place for place in places if is_mask(place)]
-    labels = (place for place in places if is_mask(place) or place.role in _OTHER_MAP_WORDS)
+    labels = (place for place in places if is_mask(place) or place.role in OTHER_MAP_WORDS)
     labelled = {
         name for label in labels for name in (label.name.lower(), _MASK_NAME_SUFFIX.sub("", label.name).lower())
     }
@@ -139,7 +140,7 @@ def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[
     if not any(photo.role == "image" for photo in photos) and labelled.isdisjoint(photo_names):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
-    others = [place for place in places if place.role in _OTHER_MAP_WORDS and not is_mask(place)]
+    others = [place for place in places if place.role in OTHER_MAP_WORDS and not is_mask(place)]
     return photos, masks, findings + _left_out(others, "edge, instance or other maps")
 
 
@@ -161,29 +162,13 @@ def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
     return places, findings
 
 
-@cache
-def folder_role(folder: str) -> tuple[str, str]:
-    """The folder's path without the part that names its role, and that role."""
-    parts = folder.split("/") if folder else []
-    for position in reversed(range(len(parts))):
-        words = re.split(r"[-_ ]+", parts[position].lower())
-        for length in (2, 1):
-            word, rest = "".join(words[-length:]), "-".join(words[:-length])
-            if word in _IMAGE_WORDS or word in _MASK_WORDS or word in _OTHER_MAP_WORDS:
-                # train_images and test_images must not merge, while DUTS-TR/DUTS-TR-Image says it already.
-                repeats_parent = position > 0 and parts[position - 1].lower() == rest
-                kept = [*parts[:position], *([rest] if rest and not repeats_parent else []), *parts[position + 1 :]]
-                return "".join(f"{part}/" for part in kept), "image" if word in _IMAGE_WORDS else word
-    return "".join(f"{part}/" for part in parts), ""
-
-
 def _names_with_and_without_split(name: str) -> list[str]:
     *folders, stem = name.lower().split("/")
     return list(dict.fromkeys([name.lower(), "/".join([*(f for f in folders if not split_named(f)), stem])]))
 
 
 def _mask_rank(mask: _Place) -> int:
-    return _MASK_WORDS.index(mask.role) if mask.role in _MASK_WORDS else len(_MASK_WORDS)
+    return MASK_WORDS.index(mask.role) if mask.role in MASK_WORDS else len(MASK_WORDS)
 
 
 def _name_with_suffix(photo: _Place, photos: list[_Place]) -> str:

@@ -1,14 +1,13 @@
-"""Mask files, however they were saved, to one boolean array; and fitting a mask to its image."""
+"""Mask files, however they were saved, to one boolean array."""
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from camoflow.components.datasets.images import Mask, Pixels, Preview, open_image, resize, turn, upright
+from camoflow.components.datasets.images import Mask, Pixels, open_image, upright
 from camoflow.components.errors import CamoflowError
 from camoflow.components.rectangles import Rectangle
 
-ASPECT_TOLERANCE = 0.05
 Repair = tuple[str, str]  # fault, detail
 
 
@@ -45,23 +44,6 @@ def read_mask(data: bytes) -> tuple[Mask, list[Repair]]:
     return values > cut, [("grey_mask", f"it has {len(levels)} grey levels; cut above {cut}")]
 
 
-def fit_mask(mask: Mask, image: Preview, any_aspect: bool = False) -> tuple[Mask, list[Repair]]:
-    """Bring a mask to its image's orientation and size."""
-    repairs: list[Repair] = []
-    if image.orientation != 1:
-        turned = np.asarray(turn(Image.fromarray(mask.view(np.uint8)), image.orientation)) > 0
-        if _drawn_before_turning(mask, turned, image):
-            mask = turned
-            repairs.append(("orientation", f"turned to follow its image's EXIF orientation {image.orientation}"))
-    if mask.shape != (image.height, image.width):
-        sizes = f"the mask is {mask.shape[1]}×{mask.shape[0]} and the image {image.width}×{image.height}"
-        if not (any_aspect or aspects_agree(mask.shape, image)):
-            raise LabelMisfit(f"{sizes}; their aspects differ by more than {ASPECT_TOLERANCE:.0%}")
-        mask = resize(as_grey(mask), image.width, image.height) > 127
-        repairs.append(("size_mismatch", f"{sizes}; the mask was resized"))
-    return mask, repairs
-
-
 def as_grey(mask: Mask) -> Pixels:
     return mask.view(np.uint8) * np.uint8(255)
 
@@ -84,29 +66,3 @@ def _object_values(image: Image.Image, lossy: bool) -> tuple[Pixels, bool]:
     if alpha.min() < alpha.max():
         return alpha, False
     return brightest, not lossy and bool((red != green).any() or (green != blue).any())
-
-
-def aspects_agree(size_hw: tuple[int, ...], image: Preview) -> bool:
-    return bool(abs(size_hw[1] / size_hw[0] / (image.width / image.height) - 1) <= ASPECT_TOLERANCE)
-
-
-def _drawn_before_turning(mask: Mask, turned: Mask, image: Preview) -> bool:
-    """Some labelling tools obey EXIF and some do not. The shape tells, or else which outline follows the edges."""
-    if aspects_agree(mask.shape, image) != aspects_agree(turned.shape, image):
-        return aspects_agree(turned.shape, image)
-    if not aspects_agree(mask.shape, image):
-        return False
-    side = 96
-    grey = cv2.GaussianBlur(resize(image.grey, side, side).astype(np.float32), (0, 0), 0.7)
-    edges = cv2.magnitude(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
-    as_is, as_turned = (resize(as_grey(candidate), side, side) for candidate in (mask, turned))
-    if cv2.absdiff(as_is, as_turned).sum() <= 0.05 * as_is.sum():
-        return False
-    outlines = [cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3))) for small in (as_is, as_turned)]
-    support, turned_support = (float((edges * outline).sum() / max(outline.sum(), 1)) for outline in outlines)
-    if max(support, turned_support) <= 1.25 * min(support, turned_support):
-        raise LabelMisfit(
-            f"its image has EXIF orientation {image.orientation}, and the mask fits both before and after turning; "
-            "save both upright, without the tag"
-        )
-    return turned_support > support

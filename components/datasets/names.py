@@ -1,6 +1,7 @@
-"""What file and folder names say: a class, a split."""
+"""What file and folder names say: a class, a split, a role."""
 
 import re
+from functools import cache
 
 from camoflow.components.datasets.sample import Split
 
@@ -9,6 +10,11 @@ _COD10K = re.compile(r"COD10K-(?P<group>CAM|NonCAM)-\d+-[A-Za-z]+-\d+-(?P<catego
 _SPLIT_FOLDER = re.compile(r"(?:.+[-_ ](?=t[re]$))?(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|tr|te)"
                            r"[-_ ]?(?:\d{4}|data(?:set)?|set)?")  # fmt: skip
 _SPLITS: dict[str, Split] = {"tr": "train", "va": "validation", "te": "test"}
+_IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
+# Where a dataset has several of these, the earlier one holds the object masks.
+MASK_WORDS = ("gtobject", "gt", "gts", "groundtruth", "mask", "masks", "segmentationobject", "segmentationclass",
+               "annotations", "labeltxt", "labels", "label")  # fmt: skip
+OTHER_MAP_WORDS = {"added", "gtedge", "gtinstance", "edge", "edges", "instance", "depth", "scribble"}
 
 
 def cod10k_category(stem: str) -> str | None:
@@ -37,3 +43,19 @@ def without_suffix(path: str) -> str:
 
 def stem_of(path: str) -> str:
     return without_suffix(path.rpartition("/")[2])
+
+
+@cache
+def folder_role(folder: str) -> tuple[str, str]:
+    """The folder's path without the part that names its role, and that role."""
+    parts = folder.split("/") if folder else []
+    for position in reversed(range(len(parts))):
+        words = re.split(r"[-_ ]+", parts[position].lower())
+        for length in (2, 1):
+            word, rest = "".join(words[-length:]), "-".join(words[:-length])
+            if word in _IMAGE_WORDS or word in MASK_WORDS or word in OTHER_MAP_WORDS:
+                # train_images and test_images must not merge, while DUTS-TR/DUTS-TR-Image says it already.
+                repeats_parent = position > 0 and parts[position - 1].lower() == rest
+                kept = [*parts[:position], *([rest] if rest and not repeats_parent else []), *parts[position + 1 :]]
+                return "".join(f"{part}/" for part in kept), "image" if word in _IMAGE_WORDS else word
+    return "".join(f"{part}/" for part in parts), ""

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs
-from camoflow.components.datasets.boxes import fit_boxes
 from camoflow.components.datasets.duplicates import thumbprint
+from camoflow.components.datasets.fitting import fit_boxes, fit_mask
 from camoflow.components.datasets.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
 from camoflow.components.datasets.layout import DIFF_COD_SUFFIX, Entry
-from camoflow.components.datasets.masks import LabelMisfit, encode_mask, fit_mask, read_mask
+from camoflow.components.datasets.masks import LabelMisfit, encode_mask, read_mask
 from camoflow.components.datasets.names import cod10k_category, stem_of
 from camoflow.components.datasets.sample import Finding, Sample
 from camoflow.components.datasets.shards import Outcome, Work

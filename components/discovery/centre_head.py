@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from camoflow.components.blocks import conv_bn_relu
 from camoflow.components.datasets.images import Floats
 from camoflow.components.datasets.sample import Box
-from camoflow.components.dino import PATCH, normalise
+from camoflow.components.dino import PATCH
 from camoflow.components.discovery.detector import Detections
+from camoflow.components.tensors import normalise
 
 STRIDE = PATCH // 2
 _TYPICAL_SIDE = 32

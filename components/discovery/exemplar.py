@@ -18,7 +18,7 @@ from camoflow.components.datasets.images import Floats, Pixels
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.devices import fast_dtype, mixed_precision, on_device
-from camoflow.components.dino import FrozenDino, as_batch, dino_width
+from camoflow.components.dino import FrozenDino, dino_width
 from camoflow.components.discovery.centre_head import STRIDE, CentreHead, centre_loss, peaks, targets
 from camoflow.components.discovery.crop_check import CropCheck, crop, embed, embed_examples
 from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, best_threshold
@@ -32,6 +32,7 @@ from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.parallel import Result
 from camoflow.components.progress import track
 from camoflow.components.pseudo.request import zoom_for
+from camoflow.components.tensors import as_batch
 from camoflow.components.training.data import TrainingData
 
 _MIN_PROPOSAL = 0.04

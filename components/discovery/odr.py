@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Pixels, resize
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.dino import as_batch
 from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import as_detections, components
@@ -21,6 +20,7 @@ from camoflow.components.discovery.slots import SlotAttention, contrastive_loss,
 from camoflow.components.discovery.vit import DINO_S16, FrozenVit, vit_shape
 from camoflow.components.errors import require, require_between
 from camoflow.components.model import Batch, Example
+from camoflow.components.tensors import as_batch
 from camoflow.components.training.data import TrainingData
 
 _REMEMBERED_SLOTS = 32

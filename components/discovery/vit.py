@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from camoflow.components.datasets.images import Pixels, resize
-from camoflow.components.dino import as_batch, normalise
 from camoflow.components.errors import require
+from camoflow.components.tensors import as_batch, normalise
 from camoflow.components.timm_models import load_timm, timm_skeleton
 from camoflow.components.weights import locate_weights
 

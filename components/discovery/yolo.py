@@ -17,10 +17,10 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.boxes import corners_of
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.dino import as_batch
 from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, suppress
 from camoflow.components.errors import CamoflowError, require
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
+from camoflow.components.tensors import as_batch
 from camoflow.components.training.data import TrainingData
 
 FROM_SCRATCH = "scratch"

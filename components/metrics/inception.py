@@ -12,8 +12,8 @@ import torch
 from scipy.special import rel_entr
 
 from camoflow.components.datasets.images import Floats, Pixels, resize
-from camoflow.components.dino import as_batch
 from camoflow.components.parallel import batches
+from camoflow.components.tensors import as_batch
 
 SPLITS = 10
 SHUFFLE_SEED = 2020

@@ -10,10 +10,10 @@ from camoflow.components.compositing import at_most
 from camoflow.components.datasets.boxes import shape_mask
 from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
 from camoflow.components.datasets.sample import Box
-from camoflow.components.dino import as_batch, normalise
 from camoflow.components.parallel import batches
 from camoflow.components.progress import track
 from camoflow.components.rectangles import Rectangle, size_of, slices
+from camoflow.components.tensors import as_batch, normalise
 from camoflow.components.weights import locate_weights
 
 _CELLS = 4  # the encoder costs seconds an image whatever is in it, so examples share one, in a grid this wide

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from camoflow.components.evaluation import DatasetScores
+from camoflow.components.scoring.evaluation import DatasetScores
 from camoflow.components.study.tables import Table
 
 BASELINE = "original"

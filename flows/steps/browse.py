@@ -11,9 +11,10 @@ from urllib.parse import quote
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.hashing import digest
+from camoflow.flows.data import open_data
+from camoflow.flows.predictor import Predictor, open_model
 from camoflow.flows.steps.evaluate import score_dataset, truth_for
-from camoflow.flows.steps.ingest import Source, open_data
-from camoflow.flows.steps.models import Predictor, open_model
+from camoflow.flows.steps.ingest import Source
 from camoflow.infra.services import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.tags import keep_all_tags

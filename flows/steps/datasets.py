@@ -6,7 +6,8 @@ from pathlib import Path
 from camoflow.components.datasets.export import export_coco, export_masks, export_yolo
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
-from camoflow.flows.steps.ingest import Source, open_data
+from camoflow.flows.data import open_data
+from camoflow.flows.steps.ingest import Source
 from camoflow.infra.store import DatasetVersion
 from camoflow.infra.workspace import Workspace, uses_store
 

@@ -7,13 +7,14 @@ from typing import Any
 from camoflow.components.architectures import model_class
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.datasets.video import check_every
-from camoflow.components.detections import OUTPUTS, write_predictions
 from camoflow.components.errors import unknown
 from camoflow.components.files import refuse_clashes, write_whole
+from camoflow.components.prediction.outputs import OUTPUTS, write_predictions
+from camoflow.components.prediction.survey import Survey, survey_at, survey_of
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
-from camoflow.components.survey import Survey, survey_at, survey_of
-from camoflow.flows.steps.ingest import Source, open_data, source_path
-from camoflow.flows.steps.models import open_model
+from camoflow.flows.data import open_data, source_path
+from camoflow.flows.predictor import open_model
+from camoflow.flows.steps.ingest import Source
 from camoflow.flows.steps.pseudo import SHEET, generate_pseudo, request_label, sheet_file
 from camoflow.flows.steps.train import check_model, train
 from camoflow.infra.store import check_name

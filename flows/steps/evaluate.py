@@ -11,13 +11,13 @@ from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import CamoflowError
-from camoflow.components.evaluation import DatasetScores, score_detections, score_maps, worst_cases
 from camoflow.components.files import as_csv
 from camoflow.components.hashing import digest
 from camoflow.components.pictures import contact_sheet, illustrate
 from camoflow.components.pseudo.request import choose_label
-from camoflow.flows.steps.ingest import Data, Sources, open_all, with_distinct_labels
-from camoflow.flows.steps.models import Predictor, open_model
+from camoflow.components.scoring.evaluation import DatasetScores, score_detections, score_maps, worst_cases
+from camoflow.flows.data import Data, Sources, open_all, with_distinct_labels
+from camoflow.flows.predictor import Predictor, open_model
 from camoflow.infra.tracking import Run, Tracker
 from camoflow.infra.workspace import Workspace, uses_store
 

@@ -1,12 +1,7 @@
-"""`ingest`, and what DATA means to every other command."""
+"""`ingest`."""
 
-import logging
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
 from camoflow.components.datasets.ingestion import read_folder
@@ -22,20 +17,10 @@ from camoflow.flows.cores import on_cores
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.mirror import mirror
 from camoflow.infra.storage import is_remote
-from camoflow.infra.store import DatasetVersion, check_name
+from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
-log = logging.getLogger(__name__)
-
 Source = str | PathLike[str]  # a dataset's name, name@version, or a folder
-Sources = Source | Sequence[Source] | Mapping[str, Source]  # a mapping's keys label the results
-
-
-@dataclass(frozen=True)
-class Data:
-    label: str
-    entry: DatasetVersion
-    dataset: Dataset
 
 
 @uses_store
@@ -80,52 +65,3 @@ def ingest(
 
 def _reader(root: Path, every: float, workspace: Workspace) -> Work[Entry, Outcome]:
     return reader(root, every, workspace.store.blobs)
-
-
-def source_path(source: Source) -> Path | None:
-    """None if `source` means a stored dataset, as a bare word does that is also a folder's name."""
-    reference = fspath(source)
-    if is_remote(reference):
-        return mirror(Workspace.current(), reference)
-    if isinstance(source, str) and Workspace.current().store.has(reference.partition("@")[0]):
-        return None
-    path = Path(reference).expanduser()
-    return path if reference and path.exists() else None
-
-
-@uses_store
-def open_data(source: Source, format: str = "auto", every: float | None = None) -> Data:
-    """A stored dataset, or a folder ingested on the spot."""
-    store = Workspace.current().store
-    folder = source_path(source)
-    if folder is None:
-        require(every is None, "every", every, f"none, as '{source}' is stored already; give `ingest` the setting")
-        entry = store.find(fspath(source))
-        return Data(entry.name, entry, store.load(entry))
-    place = Path(fspath(source)) if is_remote(source) else folder.resolve()
-    published = ingest(source if is_remote(source) else folder, _name_for(place, format), format, every=every)
-    faults = Counter(finding.kind.replace("_", " ") for finding in published.findings)
-    if faults and not published.reused:
-        summary = ", ".join(f"{count} {kind}" for kind, count in faults.items())
-        log.info("%s: %s. `camoflow datasets %s` lists them.", fspath(source), summary, published.name)
-    entry = store.find(published.reference)
-    return Data(as_text(place.name), entry, store.load(entry))
-
-
-def open_all(sources: Sources) -> list[Data]:
-    """Each with a label of its own."""
-    if isinstance(sources, Mapping):
-        return [replace(open_data(source), label=label) for label, source in sources.items()]
-    opened = [open_data(source) for source in ([sources] if isinstance(sources, str | PathLike) else sources)]
-    return with_distinct_labels(list({data.entry.reference: data for data in opened}.values()))
-
-
-def with_distinct_labels(opened: Sequence[Data]) -> list[Data]:
-    uses = Counter(data.label for data in opened)
-    return [data if uses[data.label] == 1 else replace(data, label=data.entry.reference) for data in opened]
-
-
-def _name_for(path: Path, format: str) -> str:
-    """Folders called `train` abound, and none may become a new version of a dataset that the user named."""
-    readable = re.sub(r"[\W_]+", "-", as_text(path.name)).strip("-")[:60] or "folder"
-    return f"{readable}-{digest(str(path), format)[:6]}"

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.datasets.video import check_every
-from camoflow.components.detections import OUTPUTS, Predicted, write_predictions
 from camoflow.components.files import refuse_clashes
-from camoflow.components.survey import survey_at
+from camoflow.components.prediction.outputs import OUTPUTS, Predicted, write_predictions
+from camoflow.components.prediction.survey import survey_at
+from camoflow.flows.predictor import open_model
 from camoflow.flows.steps.ingest import Source
-from camoflow.flows.steps.models import open_model
 from camoflow.infra.workspace import uses_store
 
 

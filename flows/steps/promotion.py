@@ -6,11 +6,11 @@ from dataclasses import replace
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
-from camoflow.components.promotion import MIN_PHOTOS, Judgement, judge, per_photo
+from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge, per_photo
 from camoflow.components.training.data import NEGATIVE
+from camoflow.flows.data import open_data
+from camoflow.flows.predictor import Predictor, open_model
 from camoflow.flows.steps.evaluate import score_dataset
-from camoflow.flows.steps.ingest import open_data
-from camoflow.flows.steps.models import Predictor, open_model
 from camoflow.infra.decisions import Decision, decisions, record, rollback_target
 from camoflow.infra.registry import RegisteredModel, Registry
 from camoflow.infra.tracking import Run, Tracker

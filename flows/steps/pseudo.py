@@ -26,9 +26,10 @@ from camoflow.components.pseudo.request import (
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
 from camoflow.components.weights import locate_weights, weights_fingerprint
 from camoflow.flows.cores import on_cores
+from camoflow.flows.data import Data, open_data
 from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import spread
-from camoflow.flows.steps.ingest import Data, Source, open_data
+from camoflow.flows.steps.ingest import Source
 from camoflow.flows.steps.publishing import Published, publish, refuse_own_source, rejected
 from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.store import check_name

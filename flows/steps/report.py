@@ -5,24 +5,21 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from camoflow.components.datasets.blobs import load_image, load_mask
+from camoflow.components.datasets.blobs import load_mask
 from camoflow.components.datasets.images import Pixels, decode_image
-from camoflow.components.datasets.shards import remembered
-from camoflow.components.evaluation import DatasetScores, SavedPrediction, score_maps
 from camoflow.components.hashing import content_hash, digest
-from camoflow.components.scoring import read_saved_maps
 from camoflow.components.study import camdiff_tables
 from camoflow.components.study.camdiff_tables import Traits
 from camoflow.components.study.report import render_report
 from camoflow.components.study.results import SALIENT, Cell, by_row, generated, headline_table
 from camoflow.components.study.shortcut import shortcut_table, verdicts
+from camoflow.flows.data import open_data
 from camoflow.flows.steps.evaluate import worst_cases_file
-from camoflow.flows.steps.ingest import open_data
+from camoflow.flows.steps.study_scores import InceptionScore
 from camoflow.infra.tracking import Run, Tracker
 from camoflow.infra.workspace import Workspace
 
 ALGORITHM_VERSION = 1
-InceptionScore = tuple[int, float, float]  # images, mean, spread
 
 
 def keep_report(name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]) -> Path:
@@ -70,32 +67,6 @@ def worst_case_pictures(cells: Sequence[Cell], datasets: Sequence[str]) -> dict[
         for label in datasets
         if first.run_id and label in first.datasets
     }
-
-
-def score_saved_maps(folder: str, data: str, salient: bool) -> DatasetScores:
-    """Someone else's maps. What their model was trained on is unknown, so no image counts as leaked."""
-    blobs = Workspace.current().store.blobs
-    samples = open_data(data).dataset.for_testing().samples
-    maps = read_saved_maps(Path(folder), [sample.name for sample in samples])
-    return score_maps(samples, [SavedPrediction(blobs.add(data)) for data in maps], blobs, {}, salient)
-
-
-def inception_score_of(data: str, weights: str, device: str) -> InceptionScore:
-    from camoflow.components.devices import choose_device
-    from camoflow.components.metrics.inception import class_probabilities, inception_score
-    from camoflow.components.timm_models import load_timm
-    from camoflow.components.weights import locate_weights, weights_fingerprint
-
-    store, opened, folder = Workspace.current().store, open_data(data), locate_weights(weights, "inception")
-    samples = opened.dataset.for_testing().samples
-
-    def measure() -> tuple[float, ...]:
-        images = (load_image(sample, store.blobs) for sample in samples)
-        return inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))
-
-    key = digest("inception", opened.entry.version, weights_fingerprint(folder))
-    mean, spread = remembered(store.journal(key, tuple[float, ...]), key, measure)
-    return len(samples), mean, spread
 
 
 def _traits(data: str) -> dict[str, Traits]:

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from camoflow.components.scoring import Scored, score_folders
+from camoflow.components.scoring.map_files import Scored, score_folders
 
 
 def score(predictions: str | PathLike[str], truth: str | PathLike[str], label: str | None = None) -> Scored:
@@ -16,7 +16,7 @@ def score(predictions: str | PathLike[str], truth: str | PathLike[str], label: s
     if (found / "detections.json").is_file() and not (found / "masks").is_dir():
         found /= "detections.json"
     if found.is_file():
-        from camoflow.components.box_scoring import score_coco
+        from camoflow.components.scoring.box_files import score_coco
 
         return score_coco(found, expected, label)
     return score_folders(found, expected)

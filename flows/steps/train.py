@@ -25,9 +25,10 @@ from camoflow.components.pseudo.request import choose_label
 from camoflow.components.training.data import TrainingData, split_for_training
 from camoflow.components.training.loop import fit
 from camoflow.components.weights import weights_fingerprint
+from camoflow.flows.data import Data, Sources, open_all
 from camoflow.flows.ranks import train_on_ranks
 from camoflow.flows.settings import build_settings
-from camoflow.flows.steps.ingest import Data, Source, Sources, open_all
+from camoflow.flows.steps.ingest import Source
 from camoflow.infra.registry import Registry
 from camoflow.infra.store import check_name
 from camoflow.infra.tracking import Run, Tracker

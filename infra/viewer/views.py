@@ -15,12 +15,12 @@ from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.reviews import Review
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.errors import CamoflowError
-from camoflow.components.evaluation import SavedPrediction
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import content_hash
 from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
 from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
 from camoflow.components.progress import track
+from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.infra.reviews import reviews_of
 from camoflow.infra.viewer.tags import OWN_TAGS, RECORD, every_slice, fields_of, keep_tags
 from camoflow.infra.workspace import Workspace

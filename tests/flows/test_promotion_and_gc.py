@@ -7,8 +7,8 @@ import pytest
 import camoflow
 from camoflow.components.demo_images import draw_camouflage_demo
 from camoflow.components.errors import CamoflowError
-from camoflow.components.promotion import judge
-from camoflow.flows.steps.models import open_model
+from camoflow.components.scoring.promotion import judge
+from camoflow.flows.predictor import open_model
 from camoflow.flows.steps.promotion import consider
 from camoflow.infra.decisions import decisions
 from camoflow.infra.storage import keys

@@ -6,9 +6,10 @@ import torch
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
 from camoflow.components.cod.camouflage_score import CamouflageScorer, ObjectExample
 from camoflow.components.cod.objects import MAX_OBJECTS, as_prediction, separate
-from camoflow.components.dino import FrozenDino, as_batch, normalise
+from camoflow.components.dino import FrozenDino
 from camoflow.components.model import predictions
 from camoflow.components.parallel import in_threads
+from camoflow.components.tensors import as_batch, normalise
 from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import photo

@@ -5,11 +5,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from camoflow.components.box_scoring import score_coco
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.datasets.sample import Box
 from camoflow.components.errors import CamoflowError
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
+from camoflow.components.scoring.box_files import score_coco
 
 
 @pytest.mark.parametrize("labels", [("a",), ("a", "b")])

@@ -7,7 +7,7 @@ import pytest
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.metrics.masks import flagged, per_image, score_mask, summarise
-from camoflow.components.scoring import score_folders
+from camoflow.components.scoring.map_files import score_folders
 from tests.helpers import REAL_DATA, needs_real_data, write
 
 

@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from camoflow.components.evaluation import DatasetScores, Scores, mean_by_name
+from camoflow.components.scoring.evaluation import DatasetScores, Scores, mean_by_name
 from camoflow.components.study.camdiff_tables import (
     Traits,
     differences_table,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.evaluation import DatasetScores
 from camoflow.components.metrics.bootstrap import Difference, paired_difference
+from camoflow.components.scoring.evaluation import DatasetScores
 
 MIN_PHOTOS = 5  # with fewer, a bootstrap interval is itself noise
 SALIENT_TOLERANCE = 0.01

@@ -18,8 +18,8 @@ from camoflow.components.files import as_csv, refuse_clashes, write_whole
 from camoflow.components.model import Model, Prediction, predictions
 from camoflow.components.parallel import in_threads
 from camoflow.components.pictures import overlay
+from camoflow.components.prediction.survey import Photo, Survey
 from camoflow.components.progress import track
-from camoflow.components.survey import Photo, Survey
 
 OUTPUTS = ("masks", "overlays", "detections.json", "detections.csv", "detections.geojson")
 

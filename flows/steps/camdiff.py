@@ -19,9 +19,10 @@ from camoflow.components.datasets.sample import Dataset
 from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.cores import on_cores
+from camoflow.flows.data import open_data
 from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import spread
-from camoflow.flows.steps.ingest import Source, open_data
+from camoflow.flows.steps.ingest import Source
 from camoflow.flows.steps.publishing import Published, publish, refuse_own_source
 from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.store import check_name

@@ -11,10 +11,10 @@ from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.sample import Box, Finding
 from camoflow.components.errors import CamoflowError, unknown
-from camoflow.components.evaluation import mean_by_name
 from camoflow.components.hashing import content_hash
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
-from camoflow.components.scoring import Scored
+from camoflow.components.scoring.evaluation import mean_by_name
+from camoflow.components.scoring.map_files import Scored
 
 
 class _Unkept:

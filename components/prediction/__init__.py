@@ -1,0 +1,1 @@
+"""Running a model on a survey, and what is written of it."""

@@ -1,0 +1,1 @@
+"""Predictions against the truth: anyone's saved files, or a model's on a dataset."""
