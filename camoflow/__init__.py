@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.train import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The libraries read these as they are imported, so this is the last place where setting them works.
 _TELEMETRY_OFF = {

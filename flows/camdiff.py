@@ -20,7 +20,7 @@ from camoflow.flows.steps.evaluate import evaluate
 from camoflow.flows.steps.report import camdiff_report
 from camoflow.flows.steps.study_scores import inception_score_of, score_saved_maps
 from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study import Study, StudyResult
+from camoflow.flows.study import Candidate, Study, StudyResult
 from camoflow.infra.workspace import uses_store
 
 
@@ -43,9 +43,9 @@ def camdiff_flow(recipe: CamdiffRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(recipe)
     with on_cluster(recipe):
-        data = prepare_data(recipe, study, recipe.seeds[0])
+        data = _prepare(recipe, study, recipe.seeds[0])
         trials = product(recipe.models, recipe.chosen_training_sets, recipe.seeds)
-        cells = [_train_and_evaluate(recipe, data, *trial) for trial in trials]
+        cells = [_cell(recipe, data, *trial) for trial in trials]
     scored_sets = data.tests | data.salient_test
     for method, folders in recipe.saved_maps.items():
         scores = {
@@ -65,43 +65,20 @@ def camdiff_flow(recipe: CamdiffRecipe) -> StudyResult:
     )
 
 
-def prepare_data(recipe: CamdiffRecipe, study: Study, training_seed: int) -> StudyData:
-    """Test sets always come from the recipe's first seed, so that scores compare from night to night."""
-    originals = {label: study.ingest(label, source) for label, source in recipe.training_sources.items()}
-    clean = {label: study.ingest(label, source) for label, source in recipe.test.items()}
-    salient_train = recipe.salient_train and study.ingest("salient-train", recipe.salient_train)
-    salient_test = {SALIENT: study.ingest("salient-test", recipe.salient_test)} if recipe.salient_test else {}
-    generation: Settings = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
-    if generation.get("objects"):
-        generation["objects"] = study.ingest("salient-objects", generation["objects"])
-    variants = [generate(study, label, data, generation | {"seed": training_seed}) for label, data in originals.items()]
-    for_testing = generation | {"purpose": "test", "variants": 1}
-    tests = clean | {generated(label): generate(study, label, data, for_testing) for label, data in clean.items()}
-    return StudyData(originals, variants, salient_train, clean, tests, salient_test, generation)
+def train_candidate(recipe: CamdiffRecipe, study: Study, seed: int) -> Candidate:
+    """A night: fresh variants, and the recipe's one model trained on all that there is."""
+    data = _prepare(recipe, study, seed)
+    for_judging = data.generation | {"purpose": "validation", "variants": 1}
+    fixed = [_generate(study, f"{label}-validation", source, for_judging) for label, source in data.originals.items()]
+    model = _train(recipe, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name)
+    evaluation = step("evaluate", evaluate, model, data.tests, data.salient_test, device=recipe.device)
+    return Candidate(model, evaluation, data.variants[0], fixed)
 
 
-def generate(study: Study, label: str, source: str, arguments: Settings) -> str:
-    name = f"{study.recipe.name}-{generated(label)}"
-    return study.keep(step(f"generate {label}", generate_camdiff, source, name, **arguments))
-
-
-def _train_and_evaluate(
-    recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int
-) -> Cell:
-    name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}" + (
-        f"-seed{seed}" if recipe.seeds[1:] else ""
-    )
-    training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
-    salient = data.salient_train if training_set == "generated+salient" else None
-    settings = recipe.models[architecture] or {}
-    arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
-    model = step(f"train {name}", train, *arguments, **settings).reference
-    scores = step(f"evaluate {name}", evaluate, model, data.tests, data.salient_test, device=recipe.device)
-    return Cell(_title(architecture, settings), training_set, seed, scores.datasets, model, scores.run_id)
-
-
-def check_recipe(recipe: CamdiffRecipe) -> None:
+def check_recipe(recipe: CamdiffRecipe, nightly: bool = False) -> None:
     """A mistake in the last step should not wait for the first ones to finish."""
+    one_model = len(recipe.models) == 1
+    require(one_model or not nightly, "models", list(recipe.models), "exactly one, as a night trains one model")
     choose_device(recipe.device)
     settings = {name: value for name, value in recipe.generate.items() if name not in ("generator", "objects")}
     generator_settings(recipe.generate.get("generator", "diffusion"), bool(recipe.generate.get("objects")), **settings)
@@ -111,6 +88,43 @@ def check_recipe(recipe: CamdiffRecipe) -> None:
         locate_weights(recipe.inception, "inception")
     for folder in (folder for folders in recipe.saved_maps.values() for folder in folders.values()):
         require(Path(folder).is_dir(), "saved_maps", folder, "a folder")
+
+
+def _prepare(recipe: CamdiffRecipe, study: Study, training_seed: int) -> StudyData:
+    """Test sets always come from the recipe's first seed, so that scores compare from night to night."""
+    originals = {label: study.ingest(label, source) for label, source in recipe.training_sources.items()}
+    clean = {label: study.ingest(label, source) for label, source in recipe.test.items()}
+    salient_train = recipe.salient_train and study.ingest("salient-train", recipe.salient_train)
+    salient_test = {SALIENT: study.ingest("salient-test", recipe.salient_test)} if recipe.salient_test else {}
+    generation: Settings = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
+    if generation.get("objects"):
+        generation["objects"] = study.ingest("salient-objects", generation["objects"])
+    variants = [
+        _generate(study, label, data, generation | {"seed": training_seed}) for label, data in originals.items()
+    ]
+    for_testing = generation | {"purpose": "test", "variants": 1}
+    tests = clean | {generated(label): _generate(study, label, data, for_testing) for label, data in clean.items()}
+    return StudyData(originals, variants, salient_train, clean, tests, salient_test, generation)
+
+
+def _generate(study: Study, label: str, source: str, arguments: Settings) -> str:
+    name = f"{study.recipe.name}-{generated(label)}"
+    return study.keep(step(f"generate {label}", generate_camdiff, source, name, **arguments))
+
+
+def _train(recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int, name: str) -> str:
+    training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
+    salient = data.salient_train if training_set == "generated+salient" else None
+    arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
+    return step(f"train {name}", train, *arguments, **recipe.models[architecture] or {}).reference
+
+
+def _cell(recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int) -> Cell:
+    name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}{f'-seed{seed}' if recipe.seeds[1:] else ''}"
+    model = _train(recipe, data, architecture, training_set, seed, name)
+    scores = step(f"evaluate {name}", evaluate, model, data.tests, data.salient_test, device=recipe.device)
+    title = _title(architecture, recipe.models[architecture] or {})
+    return Cell(title, training_set, seed, scores.datasets, model, scores.run_id)
 
 
 def _title(architecture: str, settings: Settings) -> str:

@@ -6,6 +6,7 @@ from prefect import flow
 
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
+from camoflow.components.errors import require
 from camoflow.components.hashing import digest
 from camoflow.components.study.report import render_report
 from camoflow.components.study.results import Cell, detection_table
@@ -17,7 +18,7 @@ from camoflow.flows.steps.pseudo import generate_pseudo, pseudo_settings, reques
 from camoflow.flows.steps.report import keep_report, worst_case_pictures
 from camoflow.flows.steps.reviews import publish_reviewed_boxes
 from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study import Study, StudyResult
+from camoflow.flows.study import Candidate, Study, StudyResult
 from camoflow.infra.workspace import uses_store
 
 
@@ -26,8 +27,7 @@ from camoflow.infra.workspace import uses_store
 def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(recipe)
-    inputs = ingest_request(recipe, study)
-    tests = {label: study.ingest(label, source) for label, source in recipe.test.items()}
+    inputs, tests = _prepare(recipe, study)
     with on_cluster(recipe):
         comparisons = {
             title: [cell for row, trial in trials.items() for cell in _cells(recipe, study, inputs, tests, row, trial)]
@@ -44,18 +44,38 @@ def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
     return study.finish(tables, [], cells, report, next(iter(tests.values()), inputs["scenes"]), recipe.label)
 
 
-def ingest_request(recipe: DiscoveryRecipe, study: Study) -> dict[str, str]:
+def train_candidate(recipe: DiscoveryRecipe, study: Study, seed: int) -> Candidate:
+    """A night: fresh pseudo data, and the recipe's one model trained on all that there is."""
+    inputs, tests = _prepare(recipe, study)
+    model = _train(recipe, Trial(data=("pseudo", "labelled")), study, inputs, seed, nightly=True)
+    evaluation = step("evaluate", evaluate, model, tests, None, recipe.label, recipe.device) if tests else None
+    return Candidate(model, evaluation, inputs["scenes"])
+
+
+def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
+    """A mistake in the last step should not wait for the first ones to finish."""
+    one_model = not recipe.comparisons
+    require(one_model or not nightly, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
+    choose_device(recipe.device)
+    for architecture in recipe.models:
+        model_class(architecture)  # the settings under a mistyped name would never be read
+    for trial in (trial for trials in recipe.chosen_comparisons.values() for trial in trials.values()):
+        pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
+        check_model(trial.architecture(recipe), _model_settings(recipe, trial), "boxes")
+
+
+def _prepare(recipe: DiscoveryRecipe, study: Study) -> tuple[dict[str, str], dict[str, str]]:
+    """References to the request's datasets, and to the test sets."""
     sources = {"examples": recipe.examples, "look-alikes": recipe.look_alikes, "labelled": recipe.labelled}
     inputs = {label: study.ingest(label, source) for label, source in sources.items() if source}
     inputs["scenes"] = study.ingest("scenes", recipe.scenes, "images", recipe.every)
-    if reviewed := step(
-        "gather reviewed boxes", publish_reviewed_boxes, f"{recipe.name}-reviewed", _label(recipe, inputs)
-    ):
+    name = f"{recipe.name}-reviewed"
+    if reviewed := step("gather reviewed boxes", publish_reviewed_boxes, name, _label(recipe, inputs)):
         inputs["reviewed"] = study.keep(reviewed)
-    return inputs
+    return inputs, {label: study.ingest(label, source) for label, source in recipe.test.items()}
 
 
-def train_trial(
+def _train(
     recipe: DiscoveryRecipe, trial: Trial, study: Study, inputs: dict[str, str], seed: int, nightly: bool = False
 ) -> str:
     """Nights keep their names and their examples, while their seed changes."""
@@ -80,7 +100,7 @@ def _cells(
     architecture = trial.architecture(recipe)
     trained = model_class(architecture).needs_training
     for seed in recipe.seeds if trained else recipe.seeds[:1]:
-        model = train_trial(recipe, trial, study, inputs, seed) if trained else None
+        model = _train(recipe, trial, study, inputs, seed) if trained else None
         if tests:
             settings = {} if trained else _model_settings(recipe, trial)
             arguments = (model or architecture, tests, None, recipe.label, recipe.device)
@@ -92,14 +112,6 @@ def _cells(
 
 def _label(recipe: DiscoveryRecipe, inputs: dict[str, str]) -> str:
     return request_label(inputs["examples"], inputs.get("labelled"), recipe.label, recipe.name)
-
-
-def check_recipe(recipe: DiscoveryRecipe) -> None:
-    """A mistake in the last step should not wait for the first ones to finish."""
-    choose_device(recipe.device)
-    for trial in (trial for trials in recipe.chosen_comparisons.values() for trial in trials.values()):
-        pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
-        check_model(trial.architecture(recipe), _model_settings(recipe, trial), "boxes")
 
 
 def _model_settings(recipe: DiscoveryRecipe, trial: Trial) -> Settings:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,12 @@ def say(*things: object) -> None:
     if not console.is_terminal:
         console.width = _WIDTH_OFF_TERMINAL
     for thing in things:
-        console.print(thing, soft_wrap=isinstance(thing, str))
+        console.print(_printable(thing) if isinstance(thing, str) else thing, soft_wrap=isinstance(thing, str))
+
+
+def _printable(text: str) -> str:
+    """A file's name must not give the terminal orders."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> RichTable:
@@ -56,7 +62,10 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> RichTable:
         table.add_column(column, overflow="fold")
     for row in rows:
         table.add_row(
-            *(f"{cell:.4f}" if isinstance(cell, float) else "–" if cell is None else str(cell) for cell in row)
+            *(
+                f"{cell:.4f}" if isinstance(cell, float) else "–" if cell is None else _printable(str(cell))
+                for cell in row
+            )
         )
     return table
 
@@ -75,6 +84,9 @@ def show_findings(findings: Sequence[Finding], limit: int | None = _FINDINGS_SHO
 
 def show_published(published: "Published") -> None:
     show_findings(published.findings)
+    accepted, rejected = (published.counts.get(f"{kind}_candidates", 0) for kind in ("accepted", "rejected"))
+    if accepted or rejected:
+        say(f"{accepted / (accepted + rejected):.0%} of the candidates were accepted; `browse` shows the others.")
     say(
         f"Stored {published.reference}: {published.samples} samples "
         f"({_counts(published.counts)}; {published.reused} reused)."
@@ -96,9 +108,10 @@ def show_datasets(entries: Sequence["DatasetVersion"], in_detail: bool) -> None:
 
 def show_catalogue(catalogue: "Catalogue") -> None:
     rows = [
-        (name, a["task"], a["parameters"] and f"{a['parameters']:,}") for name, a in catalogue.architectures.items()
+        (name, a["task"], a.get("finds"), a["parameters"] and f"{a['parameters']:,}")
+        for name, a in catalogue.architectures.items()
     ]
-    say(grid(["architecture", "task", "parameters"], rows), "")
+    say(grid(["architecture", "task", "finds", "parameters"], rows), "")
     registered = [(m.name, m.version, m.architecture, ", ".join(m.aliases)) for m in catalogue.registered]
     say(grid(["model", "version", "architecture", "aliases"], registered) if registered else "No trained models yet.")
 
@@ -132,6 +145,8 @@ def show_predicted(predicted: "Predicted | Discovered") -> None:
 def show_scored(scored: "Scored") -> None:
     show_findings(scored.findings)
     show_metrics({"score": {"images": scored.images, **scored.metrics}})
+    if "s_measure" in scored.metrics:
+        say("As the benchmark demands, each map was stretched to the full range first.")
 
 
 def show_discovered(found: "Discovered") -> None:

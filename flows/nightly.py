@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from datetime import date as Date
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,15 +13,14 @@ from prefect import flow
 from prefect.blocks.core import Block
 from prefect.runtime import flow_run
 
-from camoflow.components.errors import CamoflowError, require
+from camoflow.components.errors import CamoflowError
 from camoflow.flows import camdiff, discovery
 from camoflow.flows.orchestration import claim_run, step
-from camoflow.flows.recipes import CamdiffRecipe, DiscoveryRecipe, Recipe, Trial, read_recipe
+from camoflow.flows.recipes import CamdiffRecipe, Recipe, read_recipe
 from camoflow.flows.shards import on_cluster
-from camoflow.flows.steps.evaluate import Evaluation, evaluate
+from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.steps.promotion import consider
 from camoflow.flows.steps.publishing import Published
-from camoflow.flows.steps.train import train
 from camoflow.flows.study import Study
 from camoflow.infra.decisions import Decision
 from camoflow.infra.workspace import Workspace, uses_store
@@ -56,29 +56,21 @@ def nightly(recipe: str, date: str | None = None) -> Night:
     # A deployment's limit does not cover a night that someone starts by hand.
     with FileLock(Workspace.current().folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
         study = Study.begin(chosen)
-        evaluation: Evaluation | None
-        if isinstance(chosen, CamdiffRecipe):
-            model, evaluation, decision, shown = _camdiff_night(chosen, study, seed)
-        else:
-            assert isinstance(chosen, DiscoveryRecipe)
-            model, evaluation, decision, shown = _discovery_night(chosen, study, seed)
+        candidate = _job_of(chosen).train_candidate(chosen, study, seed)
+        model, evaluation = candidate.model, candidate.evaluation
+        decision = step("decide", consider, model, candidate.fixed_variants, chosen.device)
         outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
         study.summarise(
             [model],
             [f"Night of {day}: {model} {outcome}; {decision.reason}."],
             [(model, evaluation.run_id)] if evaluation else [],
         )
-        study.show(shown, [model], getattr(chosen, "label", None))
+        study.show(candidate.shown, [model], getattr(chosen, "label", None))
     return Night(day.isoformat(), model, decision, evaluation, study.datasets)
 
 
 def check_for_nights(recipe: Recipe) -> None:
-    if isinstance(recipe, CamdiffRecipe):
-        require(len(recipe.models) == 1, "models", list(recipe.models), "exactly one, as a night trains one model")
-        camdiff.check_recipe(recipe)
-    elif isinstance(recipe, DiscoveryRecipe):
-        require(not recipe.comparisons, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
-        discovery.check_recipe(recipe)
+    _job_of(recipe).check_recipe(recipe, nightly=True)
 
 
 def parse_date(text: str) -> Date:
@@ -88,34 +80,8 @@ def parse_date(text: str) -> Date:
         raise CamoflowError(f"'{text}' is not a date. Expected YYYY-MM-DD.") from None
 
 
-def _camdiff_night(recipe: CamdiffRecipe, study: Study, seed: int) -> tuple[str, Evaluation, Decision, str]:
-    data = camdiff.prepare_data(recipe, study, seed)
-    for_judging = data.generation | {"purpose": "validation", "variants": 1}
-    fixed = [
-        camdiff.generate(study, f"{label}-validation", source, for_judging) for label, source in data.originals.items()
-    ]
-    ((architecture, settings),) = recipe.models.items()
-    training = [*data.originals.values(), *data.variants]
-    arguments = (
-        architecture,
-        training,
-        recipe.name,
-        data.salient_train,
-        seed,
-        recipe.device,
-        recipe.training_processes,
-    )
-    model = step("train", train, *arguments, **settings or {}).reference
-    evaluation = step("evaluate", evaluate, model, data.tests, data.salient_test, device=recipe.device)
-    return model, evaluation, step("decide", consider, model, fixed, recipe.device), data.variants[0]
-
-
-def _discovery_night(recipe: DiscoveryRecipe, study: Study, seed: int) -> tuple[str, Evaluation | None, Decision, str]:
-    inputs = discovery.ingest_request(recipe, study)
-    tests = {label: study.ingest(label, source) for label, source in recipe.test.items()}
-    model = discovery.train_trial(recipe, Trial(data=("pseudo", "labelled")), study, inputs, seed, nightly=True)
-    evaluation = step("evaluate", evaluate, model, tests, None, recipe.label, recipe.device) if tests else None
-    return model, evaluation, step("decide", consider, model, (), recipe.device), inputs["scenes"]
+def _job_of(recipe: Recipe) -> ModuleType:
+    return camdiff if isinstance(recipe, CamdiffRecipe) else discovery
 
 
 def _recipe_at(path: str) -> Recipe:

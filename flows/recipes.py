@@ -1,6 +1,6 @@
 """Recipes: one YAML file that says what a flow does."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -10,8 +10,8 @@ from camoflow.components.datasets.video import check_every
 from camoflow.components.errors import CamoflowError, require, require_between, unknown
 from camoflow.components.pseudo.settings import preset_named
 from camoflow.components.yaml_files import parse_yaml
+from camoflow.flows.recipe_paths import Anchor
 from camoflow.flows.settings import build_settings
-from camoflow.infra.storage import is_remote
 from camoflow.infra.store import check_name
 
 MAX_RECIPE_BYTES = 100_000
@@ -19,7 +19,6 @@ TEMPLATES = ("camdiff", "camdiff-study", "discovery", "discovery-study")
 TRAINING_SETS = ("original", "generated", "generated+salient")
 Settings = dict[str, Any]
 _OWN_DATASETS = ("train", "salient", "examples", "look", "labelled", "scenes", "pseudo", "reviewed")
-_MAY_BE_PATHS = ("objects", "inpainter", "gate", "backbone", "checker", "segmenter", "weights")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +44,10 @@ class Recipe:
         distinct = bool(self.seeds) and min(self.seeds) >= 0 and len(set(self.seeds)) == len(self.seeds)
         require(distinct, "seeds", self.seeds, "one or more different numbers, from 0")
 
-    def anchored(self, folder: Path) -> Self:
-        """With its paths made absolute, counting from `folder`."""
-        models = {name: _anchor_settings(settings or {}, folder) for name, settings in self.models.items()}
-        return replace(self, test=_anchor_all(self.test, folder), models=dict(models))
+    def anchored(self, anchor: Anchor) -> Self:
+        """With its paths made absolute."""
+        models = {name: anchor.settings(settings or {}) for name, settings in self.models.items()}
+        return replace(self, test=anchor.each(self.test), models=dict(models))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,15 +82,15 @@ class CamdiffRecipe(Recipe):
     def chosen_training_sets(self) -> tuple[str, ...]:
         return self.training_sets or TRAINING_SETS[: 3 if self.salient_train else 2]
 
-    def anchored(self, folder: Path) -> Self:
+    def anchored(self, anchor: Anchor) -> Self:
         return replace(
-            super().anchored(folder),
-            train=tuple(_anchor_all(self.training_sources, folder).values()),
-            salient_train=self.salient_train and _anchor(self.salient_train, folder),
-            salient_test=self.salient_test and _anchor(self.salient_test, folder),
-            generate=_anchor_settings(self.generate, folder),
-            saved_maps={method: _anchor_all(folders, folder) for method, folders in self.saved_maps.items()},
-            inception=self.inception and _anchor(self.inception, folder),
+            super().anchored(anchor),
+            train=tuple(anchor.each(self.training_sources).values()),
+            salient_train=self.salient_train and anchor.data(self.salient_train),
+            salient_test=self.salient_test and anchor.data(self.salient_test),
+            generate=anchor.settings(self.generate),
+            saved_maps={method: anchor.each(folders) for method, folders in self.saved_maps.items()},
+            inception=self.inception and anchor.weights(self.inception),
         )
 
 
@@ -138,19 +137,17 @@ class DiscoveryRecipe(Recipe):
         plain = Trial(data=("pseudo", "labelled"))
         return self.comparisons or {"Was it found?": {plain.architecture(self): plain}}
 
-    def anchored(self, folder: Path) -> Self:
+    def anchored(self, anchor: Anchor) -> Self:
         def trial_in_folder(trial: Trial) -> Trial:
-            return replace(
-                trial, settings=_anchor_settings(trial.settings, folder), pseudo=_anchor_settings(trial.pseudo, folder)
-            )
+            return replace(trial, settings=anchor.settings(trial.settings), pseudo=anchor.settings(trial.pseudo))
 
         return replace(
-            super().anchored(folder),
-            examples=_anchor(self.examples, folder),
-            scenes=_anchor(self.scenes, folder),
-            look_alikes=self.look_alikes and _anchor(self.look_alikes, folder),
-            labelled=self.labelled and _anchor(self.labelled, folder),
-            pseudo=_anchor_settings(self.pseudo, folder),
+            super().anchored(anchor),
+            examples=anchor.data(self.examples),
+            scenes=anchor.data(self.scenes),
+            look_alikes=self.look_alikes and anchor.data(self.look_alikes),
+            labelled=self.labelled and anchor.data(self.labelled),
+            pseudo=anchor.settings(self.pseudo),
             comparisons={
                 title: {row: trial_in_folder(t) for row, t in rows.items()} for title, rows in self.comparisons.items()
             },
@@ -172,8 +169,8 @@ def init(template: str, out: str | PathLike[str] | None = None) -> Path:
     return file
 
 
-def read_recipe(path: str | PathLike[str]) -> Recipe:
-    """Paths in a recipe are relative to its file."""
+def read_recipe(path: str | PathLike[str], with_data: bool = False) -> Recipe:
+    """Paths in a recipe are relative to its file. `with_data` asks that its data folders exist."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise CamoflowError(f"There is no recipe '{file}'. `camoflow init camdiff` writes one.")
@@ -185,24 +182,14 @@ def read_recipe(path: str | PathLike[str]) -> Recipe:
     job = str(values.pop("job"))
     if job not in JOBS:
         raise unknown("job", job, JOBS)
-    return build_settings(JOBS[job], values, f"the recipe '{file}'").anchored(file.resolve().parent)
-
-
-def _anchor(source: str, folder: Path) -> str:
-    """What exists beside the recipe, or is plainly a path, becomes absolute. A dataset's name or a hub id stays."""
-    if is_remote(source):
-        return source
-    text = source.replace("\\", "/")
-    path = folder / Path(text).expanduser()
-    return str(path.resolve()) if path.exists() or text.startswith((".", "/", "~")) else source
-
-
-def _anchor_all(sources: dict[str, str], folder: Path) -> dict[str, str]:
-    return {name: _anchor(source, folder) for name, source in sources.items()}
-
-
-def _anchor_settings(settings: Settings, folder: Path) -> Settings:
-    return {
-        k: _anchor(v, folder) if k in _MAY_BE_PATHS and isinstance(v, str) and v != "scratch" else v
-        for k, v in settings.items()
-    }
+    # A key whose lines have all been commented out is as good as absent.
+    keys = {known.name for known in fields(JOBS[job])}
+    values = {key: value for key, value in values.items() if value is not None or key not in keys}
+    anchor = Anchor(file.resolve().parent)
+    recipe = build_settings(JOBS[job], values, f"the recipe '{file}'").anchored(anchor)
+    if with_data and anchor.missing:
+        raise CamoflowError(
+            f"'{file}' names data that is not there: {', '.join(dict.fromkeys(anchor.missing))}. "
+            f"Relative paths count from {anchor.folder}."
+        )
+    return recipe

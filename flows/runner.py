@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def run(recipe: str | PathLike[str]) -> "StudyResult":
     """Run a recipe as a Prefect flow. Steps whose inputs have not changed are reused."""
-    chosen = read_recipe(recipe)
+    chosen = read_recipe(recipe, with_data=True)
 
     from camoflow.flows.orchestration import prefect_server
 
@@ -23,7 +23,7 @@ def run(recipe: str | PathLike[str]) -> "StudyResult":
 
 def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
     """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
-    read_recipe(recipe)
+    read_recipe(recipe)  # missing data is left to the flow, whose failure notifies
 
     from camoflow.flows.nightly import nightly, parse_date
     from camoflow.flows.orchestration import prefect_server

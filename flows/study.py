@@ -14,6 +14,7 @@ from camoflow.components.study.tables import Table, as_markdown, markdown_text
 from camoflow.flows.orchestration import step
 from camoflow.flows.recipes import Recipe
 from camoflow.flows.steps.browse import browse
+from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.steps.ingest import ingest
 from camoflow.flows.steps.publishing import Published
 from camoflow.flows.steps.reviews import collect_reviews
@@ -36,6 +37,16 @@ class StudyResult:
     models: list[str]
     report: Path
     browse_command: str
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What a night has made, before anything is decided about it."""
+
+    model: str
+    evaluation: Evaluation | None
+    shown: str  # the data to browse
+    fixed_variants: Sequence[str] = ()  # generated validation data, the same every night
 
 
 @dataclass

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import yaml
-from PIL import Image
+from PIL import ExifTags, Image
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"
@@ -137,3 +138,32 @@ def discovery_recipe(file, drawn, tiny, **changes):
 def service_processes(workspace):
     marks = (p.info["environ"] or {} for p in psutil.process_iter(["environ"]))
     return [mark for environ in marks if (mark := environ.get("CAMOFLOW_SERVICE", "")).startswith(f"{workspace.root}:")]
+
+
+def gps_tags(latitude, longitude, **changes):
+    def sexagesimal(degrees):
+        return int(abs(degrees)), int(abs(degrees) * 60 % 60), abs(degrees) * 3600 % 60
+
+    tags = {"GPSLatitudeRef": "NS"[latitude < 0], "GPSLatitude": sexagesimal(latitude)}
+    tags |= {"GPSLongitudeRef": "EW"[longitude < 0], "GPSLongitude": sexagesimal(longitude)}
+    exif = Image.Exif()
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS[name]: x for name, x in (tags | changes).items() if x is not None}
+    return exif
+
+
+def video(frames, rate=10, format="mp4", codec="libx264", times=None, rotation=0, **options):
+    """`times` are in frames of `rate`."""
+    import av
+
+    with tempfile.NamedTemporaryFile() as file:
+        with av.open(file.name, "w", format, options) as container:
+            stream = container.add_stream(codec, rate)
+            stream.height, stream.width = frames[0].shape[:2]
+            if rotation:
+                stream.set_display_rotation(rotation)
+            for moment, pixels in zip(times or range(len(frames)), frames, strict=True):
+                frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                frame.pts = moment
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+        return Path(file.name).read_bytes()

@@ -1,5 +1,7 @@
 """From a dataset to its Diff-COD variants, whichever generator draws the objects."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Protocol
@@ -98,6 +100,11 @@ def generate(
     rejected = tuple(candidate for outcome in outcomes for candidate in outcome.rejected)
     findings = tuple(Finding(s.name, "marked", "unedited", s.note) for s in samples if s.note)
     counts = {"sources": len(source.samples), "edited": len(samples) - len(findings), "unedited": len(findings)}
+    counts["accepted_candidates"] = sum(edit.kind == "object" for sample in samples for edit in sample.edits)
+    counts["rejected_candidates"] = len(rejected)
+    counts |= Counter(
+        f"rejected: {re.sub('the gate saw .*', 'the gate saw something else', str(c.note))}" for c in rejected
+    )
     not_made_again = {o.sample.name for o in reused if o.sample} & {sample.name for sample in samples}
     return Built(Dataset("masks", samples, rejected), findings, len(not_made_again), counts)
 

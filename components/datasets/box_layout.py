@@ -14,7 +14,7 @@ from camoflow.components.datasets.formats.labels import BadLabel, Labels, read_l
 from camoflow.components.datasets.formats.voc import parse_voc
 from camoflow.components.datasets.formats.yolo import NAME_FILES, class_names, parse_yolo
 from camoflow.components.datasets.layout import LABEL_SUFFIXES, Entry, Layout, recognise_images
-from camoflow.components.datasets.listing import as_text
+from camoflow.components.datasets.listing import MAX_DEPTH, as_text
 from camoflow.components.datasets.names import folder_role, split_of, stem_of
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
@@ -30,30 +30,41 @@ class ImageIndex:
     """Finds images by the paths that label files give. Only listed images can be found, so none comes from outside."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.by_stem: defaultdict[str, list[Entry]] = defaultdict(list)
+        # Videos' frames share their stems between thousands of folders, so a stem alone is too wide a key.
+        self.by_ending: defaultdict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        self.by_place: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
         for entry in entries:
-            self.by_stem[as_text(stem_of(entry.image_file)).lower()].append(entry)
+            for ending in _endings(entry.image_file):
+                self.by_ending[ending].append(entry)
+            self.by_place[_place_of(entry.image_file)].append(entry)
 
     def named(self, path: str, label_file: str = "") -> list[Entry]:
         """The best matches: by the longest shared end of the path, then by nearness to the label file."""
-        parts = as_text(path).replace("\\", "/").lower().split("/")
+        candidates = next(filter(None, map(self.by_ending.get, _endings(path.replace("\\", "/")))), [])
         near = set(label_file.lower().replace("_", "/").replace(".", "/").split("/"))
-
-        def closeness(entry: Entry) -> tuple[int, int, int]:
-            own = as_text(entry.image_file).lower().split("/")
-            shared_start = _shared_start(entry.image_file.split("/"), label_file.split("/"))
-            return _shared_start(own[::-1], parts[::-1]), shared_start, len(near.intersection(own))
-
-        candidates = self.by_stem.get(stem_of(parts[-1]), [])
-        return [entry for entry in candidates if closeness(entry) == max(map(closeness, candidates))]
+        nearness = [
+            (_shared_start(own.split("/"), label_file.split("/")), len(near.intersection(own.lower().split("/"))))
+            for own in (entry.image_file for entry in candidates)
+        ]
+        nearest = max(nearness, default=None)
+        return [entry for entry, found in zip(candidates, nearness, strict=True) if found == nearest]
 
     def beside(self, label_file: str) -> list[Entry]:
         """The images that a file of one image's labels is for."""
-        candidates = self.by_stem.get(as_text(stem_of(label_file)).lower(), [])
-        place = folder_role(label_file.rpartition("/")[0])[0].lower()
-        mirrored = [e for e in candidates if folder_role(e.image_file.rpartition("/")[0])[0].lower() == place]
+        place = _place_of(label_file)
+        namesakes = self.by_ending.get(("", place[1]), [])
         # A label in one split's folder is never for an image in another's.
-        return mirrored or [e for e in candidates if split_of(label_file) in (None, e.split)]
+        return self.by_place.get(place) or [e for e in namesakes if split_of(label_file) in (None, e.split)]
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """From the longest to the file's name, and then its stem."""
+    parts = as_text(path).lower().split("/")[-MAX_DEPTH - 2 :]
+    return [*(tuple(parts[start:]) for start in range(len(parts)) if parts[start]), ("", stem_of(parts[-1]))]
+
+
+def _place_of(file: str) -> tuple[str, str]:
+    return as_text(folder_role(file.rpartition("/")[0])[0]).lower(), as_text(stem_of(file)).lower()
 
 
 def recognise_boxes(root: Path, files: Sequence[str], format: str = "auto") -> Layout | None:

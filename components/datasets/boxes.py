@@ -19,7 +19,9 @@ def shape_mask(box: Box, width: int, height: int) -> Mask | None:
     from pycocotools import mask as coco_mask
 
     if box.polygons:
-        parts = coco_mask.frPyObjects([list(polygon) for polygon in box.polygons], height, width)
+        # pycocotools walks every edge pixel by pixel, however far outside the image it goes.
+        polygons = [np.clip(polygon, -max(width, height), 2 * max(width, height)).tolist() for polygon in box.polygons]
+        parts = coco_mask.frPyObjects(polygons, height, width)
         return decode_rle(coco_mask.merge(parts)["counts"].decode(), width, height)
     return decode_rle(box.rle, width, height) if box.rle else None
 

@@ -13,8 +13,9 @@ from camoflow.components.datasets.masks import LabelMisfit, Repair, as_grey
 from camoflow.components.datasets.sample import Box
 
 ASPECT_TOLERANCE = 0.05
-# For each EXIF orientation that swaps the axes: whether x and y then run backwards.
-_MIRRORED_AFTER_SWAP = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
+# For each EXIF orientation: whether x and y run backwards, once those from 5 on have swapped them.
+_MIRRORED = {2: (1, 0), 3: (1, 1), 4: (0, 1), 5: (0, 0), 6: (1, 0), 7: (1, 1), 8: (0, 1)}
+BOXES_TURNED, BOXES_NOT_TURNED = "orientation", "orientation_assumed"
 
 
 def fit_mask(mask: Mask, image: Preview, any_aspect: bool = False) -> tuple[Mask, list[Repair]]:
@@ -61,29 +62,29 @@ def _drawn_before_turning(mask: Mask, turned: Mask, image: Preview) -> bool:
 
 
 def fit_boxes(
-    boxes: Sequence[Box], frame: tuple[int, int] | None, image: Preview
+    boxes: Sequence[Box], frame: tuple[int, int] | None, image: Preview, drawn_unturned: bool = False
 ) -> tuple[tuple[Box, ...], list[Repair]]:
-    """From the frame that the labels assume to the decoded image's pixels, clipped to the image."""
+    """From the frame that the labels assume to the decoded image's pixels, clipped to the image.
+
+    Where the frame's shape does not tell whether they were drawn before the EXIF turn, `drawn_unturned` does.
+    """
     # A file of predictions lists boxes under the threshold too, and those are no labels.
     boxes = [box for box in boxes if box.kept]
     size = (image.width, image.height)
-    frame = frame or size
-    repairs: list[Repair] = []
-    orientation = 1
-    if boxes and frame not in (size, NORMALISED):
+    orientation, repairs = _turn_for(frame, image, drawn_unturned) if boxes else (1, [])
+    turned_size = size[::-1] if orientation >= 5 else size
+    frame = frame or turned_size
+    if boxes and frame not in (turned_size, NORMALISED):
         sizes = f"its labels are for {frame[0]}×{frame[1]} and the image is {size[0]}×{size[1]}"
-        if aspects_agree(frame[::-1], image):
-            repairs.append(("size_mismatch", f"{sizes}; the boxes were scaled"))
-        elif image.orientation in _MIRRORED_AFTER_SWAP and aspects_agree(frame, image):
-            orientation = image.orientation
-            repairs.append(("orientation", f"its boxes were turned to follow its EXIF orientation {orientation}"))
-        else:
+        if not aspects_agree(frame if orientation >= 5 else frame[::-1], image):
             raise LabelMisfit(f"{sizes}; their aspects differ")
+        repairs.append(("size_mismatch", f"{sizes}; the boxes were scaled"))
 
     def moved(coordinates: Sequence[float]) -> Floats:
         shares = np.reshape(coordinates, (-1, 2)) / frame
         if orientation != 1:
-            shares = np.where(_MIRRORED_AFTER_SWAP[orientation], 1 - shares[:, ::-1], shares[:, ::-1])
+            shares = shares[:, ::-1] if orientation >= 5 else shares
+            shares = np.where(_MIRRORED[orientation], 1 - shares, shares)
         return np.asarray((shares * size).round(3) + 0.0)
 
     fitted, outside = [], 0
@@ -93,7 +94,7 @@ def fit_boxes(
         outside += bool(np.abs(corners - inside).max() > 0.5)
         left, top, right, bottom = inside.ravel().tolist()
         rle = box.rle
-        if rle and frame != size:
+        if rle and (frame != size or orientation != 1):
             turned = turn(Image.fromarray(as_grey(decode_rle(rle, *frame))), orientation)
             rle = encode_rle(resize(np.asarray(turned), *size) > 127)
         if right > left and bottom > top:
@@ -106,3 +107,17 @@ def fit_boxes(
             ("empty_box", f"{len(boxes) - len(fitted)} of its boxes had no area in the image, and were dropped")
         )
     return tuple(fitted), repairs
+
+
+def _turn_for(frame: tuple[int, int] | None, image: Preview, drawn_unturned: bool) -> tuple[int, list[Repair]]:
+    """The orientation to apply to an image's boxes."""
+    turned = [(BOXES_TURNED, f"its boxes were turned to follow its EXIF orientation {image.orientation}")]
+    if image.orientation == 1:
+        return 1, []
+    has_shape = frame is not None and frame != NORMALISED and image.orientation >= 5
+    if frame and has_shape and aspects_agree(frame, image) != aspects_agree(frame[::-1], image):
+        return (image.orientation, turned) if aspects_agree(frame, image) else (1, [])
+    if drawn_unturned:
+        return image.orientation, turned
+    detail = f"it has EXIF orientation {image.orientation}; its boxes are taken to be drawn on the upright photo"
+    return 1, [(BOXES_NOT_TURNED, detail)]

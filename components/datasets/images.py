@@ -2,6 +2,7 @@
 
 import io
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ Mask = NDArray[Any]  # bool: height × width
 Floats = NDArray[Any]
 
 MAX_PIXELS = 120_000_000
+MAX_IMAGE_BYTES = 1_000_000_000
 FORMAT_SUFFIXES = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
     "PNG": (".png",),
@@ -28,6 +30,7 @@ FORMAT_SUFFIXES = {
     "TIFF": (".tif", ".tiff"),
     "BMP": (".bmp",),
     "GIF": (".gif",),
+    "AVIF": (".avif",),
     "HEIF": (".heic", ".heif"),
 }
 IMAGE_SUFFIXES = frozenset(suffix for suffixes in FORMAT_SUFFIXES.values() for suffix in suffixes)
@@ -40,8 +43,9 @@ _TRANSPOSES = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# Pillow's own warning would come before our limit, and its error after it.
+# Pillow's own warning would come before our limit. Past it, the image is refused and needs no warning.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 _open = Image.open  # Ultralytics replaces it with one that tries to install packages for a broken file
 
 
@@ -64,6 +68,8 @@ def read_source(file: Path) -> bytes:
     try:
         if not file.is_file():
             raise UnreadableImage("it is a broken link or not a regular file")
+        if file.stat().st_size > MAX_IMAGE_BYTES:
+            raise UnreadableImage(f"it is larger than the limit of {MAX_IMAGE_BYTES:,} bytes")
         return file.read_bytes()
     except PermissionError as error:
         raise UnreadableImage("there is no permission to read it") from error
@@ -72,12 +78,12 @@ def read_source(file: Path) -> bytes:
 @contextmanager
 def open_image(data: bytes) -> Iterator[Image.Image]:
     """Open lazily; whatever goes wrong while decoding becomes `UnreadableImage`."""
-    formats = [name for name in FORMAT_SUFFIXES if name != "HEIF"]
+    formats = [name for name in FORMAT_SUFFIXES if name not in ("AVIF", "HEIF")]
     if data[4:8] == b"ftyp":
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
-        formats = ["HEIF"]
+        formats = ["AVIF", "HEIF"]
     try:
         with _open(io.BytesIO(data), formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -87,7 +93,7 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
         raise UnreadableImage(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise UnreadableImage("it is not an image" if data else "the file is empty") from error
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error) as error:
         raise UnreadableImage(f"it cannot be decoded: {error}") from error
 
 
@@ -112,9 +118,8 @@ def preview_image(data: bytes) -> Preview:
         # Phones append depth maps to their JPEGs, which Pillow then calls MPO.
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
         image.draft("L", (64, 64))
-        image.load()
-        orientation = orientation_of(image)
-        grey = np.asarray(_convert(turn(image, orientation), "L"))
+        orientation = orientation_of(image)  # before loading, which takes a TIFF's away
+        grey = np.asarray(_convert(upright(image), "L"))
     if file_format != "JPEG":
         height, width = grey.shape
     elif orientation >= 5:
@@ -145,7 +150,11 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def _convert(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values instead of scaling them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips such values instead of scaling them.
+        values = np.nan_to_num(np.asarray(image))
+        white = 65535 if image.mode.startswith("I;16") else next((n for n in (1, 255) if values.max() <= n), 65535)
+        image = Image.fromarray((values * (256 / (white + 1) if white > 1 else 255)).clip(0, 255).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")  # straight to RGB, Pillow warns about a transparent palette
     return image if image.mode == mode else image.convert(mode)

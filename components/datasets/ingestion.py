@@ -6,6 +6,7 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.box_layout import BOX_FORMATS, recognise_boxes
 from camoflow.components.datasets.duplicates import copies
+from camoflow.components.datasets.fitting import BOXES_NOT_TURNED, BOXES_TURNED
 from camoflow.components.datasets.layout import Entry, Layout, recognise_images, recognise_masks, recognise_unlabelled
 from camoflow.components.datasets.listing import as_text, files_at
 from camoflow.components.datasets.names import is_non_camouflaged, split_named, stem_of
@@ -16,7 +17,7 @@ from camoflow.components.datasets.video import DEFAULT_EVERY, is_video_file
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.hashing import digest
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 FORMATS = ("auto", "images", "masks", *BOX_FORMATS)
 
 
@@ -45,11 +46,21 @@ def read_folder(
         else:
             entries.append(entry)
 
-    jobs = {_job_key(root, entry, every): entry for entry in sorted(entries, key=lambda entry: entry.name)}
-    outcomes, reused = run_in_shards(jobs, run or reader(root, every, blobs), journal, "Reading images")
+    entries.sort(key=lambda entry: entry.name)
+
+    def read_all() -> tuple[list[Outcome], list[Outcome]]:
+        jobs = {_job_key(root, entry, every): entry for entry in entries}
+        return run_in_shards(jobs, run or reader(root, every, blobs), journal, "Reading images")
+
+    outcomes, reused = read_all()
+    faults = [{finding.fault for finding in outcome.findings} for outcome in outcomes]
+    if {BOXES_TURNED, BOXES_NOT_TURNED} <= set().union(*faults):
+        # Some photos show that the labelling tool ignored EXIF, so it did for those where that does not show.
+        entries = [replace(e, drawn_unturned=BOXES_NOT_TURNED in own) for e, own in zip(entries, faults, strict=True)]
+        outcomes = read_all()[0]
     kept = {
         entry.image_file if outcome.sample else sample.name: sample
-        for entry, outcome in zip(jobs.values(), outcomes, strict=True)
+        for entry, outcome in zip(entries, outcomes, strict=True)
         for sample in outcome.samples
     }
     findings += [finding for outcome in outcomes for finding in outcome.findings]

@@ -21,8 +21,11 @@ DIFF_COD_SUFFIX = "-0"
 NORMALISED = (1, 1)
 MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
+_WRITTEN = ("overlays/", "masks/", "detections.", "examples.jpg")
 
-_MASK_NAME_SUFFIX = re.compile(r"[-_. ](mask|gt|seg|segmentation|label)$", re.IGNORECASE)
+# Some tools keep the photo's own suffix in its mask's name.
+_MASK_NAME_SUFFIX = re.compile(r"([-_. ](masks?|gt|seg|segmentation|labels?)|\.(jpe?g|png|tiff?))+$", re.IGNORECASE)
+_PHOTO_NAME_SUFFIX = re.compile(rf"([-_. ](img|image|rgb)|{DIFF_COD_SUFFIX})$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Entry:
     mask_file: str | None = None
     boxes: tuple[Box, ...] = ()
     frame: tuple[int, int] | None = None  # the image size that the boxes assume; NORMALISED for shares of it
+    drawn_unturned: bool = False  # its boxes are known to ignore the EXIF orientation
 
 
 @dataclass
@@ -57,13 +61,20 @@ def recognise_images(files: Iterable[str]) -> Layout:
     findings += _left_out(masks, "masks")
     counts = Counter(photo.name for photo in photos)
     # a.jpg and a.png are two photos, and only their suffixes tell them apart.
-    names = [p.name if counts[p.name] == 1 else _name_with_suffix(p, photos) for p in photos]
+    names = [p.name if counts[p.name] == 1 else p.name + p.file[p.file.rfind(".") :] for p in photos]
+    counts = Counter(names)
+    names = [name if counts[name] == 1 else as_text(p.file) for name, p in zip(names, photos, strict=True)]
     return Layout("images", [Entry(n, p.file, split_of(n)) for n, p in zip(names, photos, strict=True)], findings)
 
 
 def recognise_unlabelled(files: Sequence[str]) -> Layout:
     """Photos and videos. Whether labels lie beside them makes no difference, not even to the findings."""
-    layout = recognise_images(f for f in files if not f.lower().endswith(LABEL_SUFFIXES) and not is_video_file(f))
+    # Pictures that `predict` wrote into the survey's folder are no photos of it.
+    earlier = [file.removesuffix("detections.json") for file in files if file.endswith("/detections.json")]
+    written = tuple(folder + part for folder in earlier for part in _WRITTEN)
+    layout = recognise_images(
+        f for f in files if not (f.lower().endswith(LABEL_SUFFIXES) or is_video_file(f) or f.startswith(written))
+    )
     photos = {without_suffix(entry.image_file).lower() for entry in layout.entries}
     for file in filter(is_video_file, files):
         if file.lower().endswith(".mov") and without_suffix(file).lower() in photos:
@@ -96,7 +107,7 @@ def recognise_masks(files: Iterable[str]) -> Layout | None:
     for photo in photos:
         shared_name, found = masks_named(photo.name)
         if not found:
-            shared_name, found = masks_named(photo.name.removesuffix(DIFF_COD_SUFFIX))
+            shared_name, found = masks_named(_PHOTO_NAME_SUFFIX.sub("", photo.name))
         best = [mask for mask in found if _mask_rank(mask) == min(map(_mask_rank, found))]
         paired.update(mask.file for mask in found)
         if not found:
@@ -124,7 +135,7 @@ def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Findi
 
 def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[Finding]]:
     places, findings = _places(files)
-    names = {place.name.lower() for place in places}
+    names = {name.lower() for place in places for name in (place.name, _PHOTO_NAME_SUFFIX.sub("", place.name))}
 
     def is_mask(place: _Place) -> bool:
         bare_name = _MASK_NAME_SUFFIX.sub("", place.name)
@@ -136,7 +147,8 @@ def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[
     labelled = {
         name for label in labels for name in (label.name.lower(), _MASK_NAME_SUFFIX.sub("", label.name).lower())
     }
-    photo_names = (name for photo in photos for name in _names_with_and_without_split(photo.name))
+    bare = (name for photo in photos for name in (photo.name, _PHOTO_NAME_SUFFIX.sub("", photo.name)))
+    photo_names = (name for own in bare for name in _names_with_and_without_split(own))
     if not any(photo.role == "image" for photo in photos) and labelled.isdisjoint(photo_names):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
@@ -169,9 +181,3 @@ def _names_with_and_without_split(name: str) -> list[str]:
 
 def _mask_rank(mask: _Place) -> int:
     return MASK_WORDS.index(mask.role) if mask.role in MASK_WORDS else len(MASK_WORDS)
-
-
-def _name_with_suffix(photo: _Place, photos: list[_Place]) -> str:
-    suffix = photo.file[photo.file.rfind(".") :]
-    alike = [other for other in photos if other.name == photo.name and other.file.endswith(suffix)]
-    return photo.name + suffix if len(alike) == 1 else as_text(photo.file)

@@ -2,13 +2,16 @@
 
 import os
 import unicodedata
+from collections import Counter
 from pathlib import Path
 
 from camoflow.components.datasets.images import IMAGE_SUFFIXES
+from camoflow.components.datasets.names import folder_role, split_named
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 
 MAX_DEPTH = 32
+MAX_LINKS_TO_A_FOLDER = 16
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -18,6 +21,7 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
         raise CamoflowError(f"'{root}' is not a folder. Give the folder that holds the images.")
     files: list[str] = []
     findings: list[Finding] = []
+    visits: Counter[Path] = Counter()
 
     def walk(prefix: str, ancestors: tuple[Path, ...]) -> None:
         folder = (root / prefix).resolve()
@@ -26,6 +30,13 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
             return
         if len(ancestors) > MAX_DEPTH:
             raise CamoflowError(f"'{root / prefix}' is nested deeper than the limit of {MAX_DEPTH} folders.")
+        if ancestors and _is_second_name(root / prefix, folder, ancestors[0]):
+            detail = f"links to {folder.relative_to(ancestors[0])}, which is read under that name"
+            findings.append(Finding(prefix, "marked", "link_repeat", detail))
+            return
+        visits[folder] += 1
+        if visits[folder] > MAX_LINKS_TO_A_FOLDER:
+            raise CamoflowError(f"Links lead to '{folder}' more often than the limit of {MAX_LINKS_TO_A_FOLDER} times.")
         try:
             entries = list(os.scandir(folder))
         except PermissionError:
@@ -45,6 +56,14 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
     return sorted(files), findings
 
 
+def _is_second_name(link: Path, folder: Path, root: Path) -> bool:
+    """As `latest` is for a day's photos, which must not count twice. `images` and `train` say something new."""
+    if not (link.is_symlink() and folder.is_relative_to(root)):
+        return False
+    hidden = any(part.startswith(".") for part in folder.relative_to(root).parts)
+    return not (hidden or folder_role(link.name)[1] or split_named(link.name))
+
+
 def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
     """For a folder or a single file: the folder that the paths are relative to, and what `list_files` gives."""
     return (path.parent, [path.name], []) if path.is_file() else (path, *list_files(path))
@@ -55,5 +74,5 @@ def is_image_file(path: str) -> bool:
 
 
 def as_text(path: str) -> str:
-    """One spelling for accents, which macOS stores decomposed; bytes that are not UTF-8 become escapes."""
-    return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))
+    """One spelling for accents, which macOS stores decomposed; what is not valid Unicode becomes escapes."""
+    return unicodedata.normalize("NFC", path.encode(errors="backslashreplace").decode().replace("\\udc", "\\x"))

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from camoflow.components.datasets.images import Mask, Pixels, open_image, upright
+from camoflow.components.datasets.images import Mask, Pixels, UnreadableImage, open_image, upright
 from camoflow.components.errors import CamoflowError
 from camoflow.components.rectangles import Rectangle
 
@@ -32,16 +32,22 @@ def read_mask(data: bytes) -> tuple[Mask, list[Repair]]:
             return np.asarray(image).view(np.uint8) > 0, []
         values, are_ids = _object_values(image, lossy)
     if are_ids:
-        return values > 0, [("mask_values", "its values are colours or ids; all but black is object")]
+        return _all_but_black(values), [("mask_values", "its values are colours or ids; all but black is object")]
     bright = values > 128
     if cv2.countNonZero(cv2.inRange(values, np.array(1), np.array(254))) == 0:
         return bright, []
     levels = np.flatnonzero(cv2.calcHist([values], [0], None, [256], [0, 256]))
     if not lossy and (levels[-1] <= 128 or (len(levels) == 2 and levels[0] == 0)):
-        return values > 0, [("mask_values", f"its values reach only {levels[-1]}; all but black is object")]
+        return _all_but_black(values), [("mask_values", f"its values reach only {levels[-1]}; all but black is object")]
     # Compression rings around a dark object colour, so there the cut follows the colour.
     cut = 128 if levels[-1] >= 250 or not lossy else levels[-1] // 2
     return values > cut, [("grey_mask", f"it has {len(levels)} grey levels; cut above {cut}")]
+
+
+def _all_but_black(values: Pixels) -> Mask:
+    if 0 < values.min() < values.max():
+        raise UnreadableImage("it has several values and none is black, so the background is unknown; save that as 0")
+    return np.asarray(values > 0)
 
 
 def as_grey(mask: Mask) -> Pixels:
@@ -59,10 +65,19 @@ def _object_values(image: Image.Image, lossy: bool) -> tuple[Pixels, bool]:
         return np.asarray(image), False
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
+        if image.mode == "F" and values.max() <= 1:
+            return cv2.convertScaleAbs(values, alpha=255), False
         widened_grey = image.mode != "F" and not (values % 257).any()
         return ((values // 257).astype(np.uint8), False) if widened_grey else (values, True)
     red, green, blue, alpha = cv2.split(np.asarray(image.convert("RGBA")))
     brightest = cv2.max(cv2.max(red, green), blue)
     if alpha.min() < alpha.max():
         return alpha, False
-    return brightest, not lossy and bool((red != green).any() or (green != blue).any())
+    coloured = not lossy and bool((red != green).any() or (green != blue).any())
+    has_ids = image.mode == "P" and len(image.getcolors() or ()) > 1
+    if has_ids and (brightest.min() > 0 if coloured else brightest.max() == 0):
+        # A palette without a black, or with nothing else, is only a way to show the ids.
+        return np.asarray(image), True
+    if coloured and brightest.min() > 0:
+        return cv2.merge([red, green, blue, alpha]).view(np.uint32)[..., 0], True
+    return brightest, coloured

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import thumbprint
-from camoflow.components.datasets.fitting import fit_boxes, fit_mask
+from camoflow.components.datasets.fitting import BOXES_NOT_TURNED, fit_boxes, fit_mask
 from camoflow.components.datasets.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
 from camoflow.components.datasets.layout import DIFF_COD_SUFFIX, Entry
 from camoflow.components.datasets.masks import LabelMisfit, encode_mask, read_mask
@@ -37,8 +37,8 @@ def _read_photo(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
         image = preview_image(data)
         if not file.lower().endswith(FORMAT_SUFFIXES[image.format]):
             findings.append(Finding(file, "repaired", "wrong_suffix", f"it is a {image.format} file; read as such"))
-        boxes, repairs = fit_boxes(entry.boxes, entry.frame, image)
-        findings += [Finding(file, "repaired", *repair) for repair in repairs]
+        boxes, repairs = fit_boxes(entry.boxes, entry.frame, image, entry.drawn_unturned)
+        findings += [Finding(file, "marked" if r[0] == BOXES_NOT_TURNED else "repaired", *r) for r in repairs]
         is_diff_cod = entry.name.endswith(DIFF_COD_SUFFIX) and image.width == image.height == DIFF_COD_SIDE
         if entry.mask_file:
             file = entry.mask_file

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ class Detector(Model[SettingsType]):
     """A subclass gives `detect`."""
 
     task = "boxes"
+    finds: ClassVar[str] = "many objects"
     threshold: Tensor
 
     def __init__(self, settings: SettingsType) -> None:

@@ -48,6 +48,7 @@ class FoundSettings(DetectorSettings):
 
 class Found(Detector[FoundSettings]):
     Settings = FoundSettings
+    finds = "one object, or up to max_boxes"
     needs_labels = False
     thread_safe = True
     frozen_networks = ("backbone",)

@@ -61,6 +61,7 @@ class _Parse:
 
 class Odr(Detector[OdrSettings]):
     Settings = OdrSettings
+    finds = "as many objects as it has slots"
     needs_labels = False
     thread_safe = True
     frozen_networks = ("backbone",)

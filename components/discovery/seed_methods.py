@@ -34,6 +34,7 @@ class SeedSettings(DetectorSettings):
 
 class SeedMethod(Detector[SeedSettings]):
     Settings = SeedSettings
+    finds = "one object, or up to max_boxes"
     needs_training = False
     thread_safe = True
     frozen_networks = ("backbone",)

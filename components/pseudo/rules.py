@@ -48,8 +48,9 @@ def _fill_from_surroundings(image: Pixels, holes: Mask, rng: np.random.Generator
     count, labels, statistics, _ = cv2.connectedComponentsWithStats(holes.view(np.uint8))
     reaches = np.minimum(statistics[1:, [cv2.CC_STAT_HEIGHT, cv2.CC_STAT_WIDTH]] * 3 // 2 + 8, len(holes) // 2)
     margin = int(reaches.max())
+    margins = (margin,) * 4
     # Places beyond the edge are mirrored back in.
-    source, dirty = (cv2.copyMakeBorder(x, *[margin] * 4, cv2.BORDER_REFLECT) for x in (image, holes.view(np.uint8)))
+    source, dirty = (cv2.copyMakeBorder(x, *margins, cv2.BORDER_REFLECT) for x in (image, holes.view(np.uint8)))
     shifts = rng.integers(-reaches[:, None], reaches[:, None], (count - 1, _PLACES_TRIED, 2), endpoint=True) + margin
     for label, (left, top, width, height, _) in enumerate(statistics[1:].tolist(), start=1):
         own = np.s_[top : top + height, left : left + width]

@@ -104,4 +104,6 @@ def generator_settings(
     presets = DIFFUSION_PRESETS if generator == "diffusion" else {"default": {}}
     if preset not in presets:
         raise unknown(f"preset of {generator} called", str(preset), presets)
-    return build_settings(GENERATORS[generator], presets[preset] | settings, generator)
+    return build_settings(
+        GENERATORS[generator], presets[preset] | settings, generator, ("generator", "objects", "preset")
+    )

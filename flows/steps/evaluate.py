@@ -67,6 +67,8 @@ def evaluate(
     if run is None:
         # With its model's settings on it, an evaluation can be compared with another in one table.
         parameters = {**predictor.parameters, "model": predictor.reference}
+        if predictor.task == "masks":
+            parameters["maps_stretched"] = "for the benchmark metrics, and not for those that end in _flagged"
         with tracker.run(predictor.task, "evaluate", predictor.name, key, parameters) as run:
             scores = {
                 test.label: _score_and_log(predictor, test, position >= len(ordinary), run)

@@ -14,7 +14,7 @@ from camoflow.infra.workspace import Workspace
 
 @dataclass(frozen=True)
 class Catalogue:
-    architectures: dict[str, dict[str, Any]]  # name → task, parameters
+    architectures: dict[str, dict[str, Any]]  # name → task, parameters, and how many objects a detector finds
     registered: list[RegisteredModel]
 
 
@@ -28,6 +28,7 @@ class ExportedModel:
 def models() -> Catalogue:
     """The architectures, and every registered version. `parameters` leaves out frozen backbones."""
     from camoflow.components.architectures import known_architectures, model_class, parameter_count
+    from camoflow.components.discovery.detector import Detector
 
     def count(architecture: str) -> int | None:
         try:
@@ -36,9 +37,11 @@ def models() -> Catalogue:
             return None
 
     registry = Registry(Tracker(Workspace.current()))
-    architectures = {
-        name: {"task": model_class(name).task, "parameters": count(name)} for name in known_architectures()
-    }
+    architectures: dict[str, dict[str, Any]] = {}
+    for name in known_architectures():
+        kind = model_class(name)
+        architectures[name] = {"task": kind.task, "parameters": count(name)}
+        architectures[name] |= {"finds": kind.finds} if issubclass(kind, Detector) else {}
     return Catalogue(architectures, [model for name in registry.names() for model in registry.versions(name)])
 
 

@@ -31,12 +31,12 @@ def collect_reviews(start_database: bool = True) -> None:
 @uses_store
 def publish_reviewed_boxes(name: str, label: str) -> Published | None:
     """Detections tagged right or wrong, as a dataset. None if there are none."""
-    from camoflow.data_contracts.contracts import check_ingested
-
     store = Workspace.current().store
     dataset = reviewed_boxes(all_reviews(store), label)
     if not dataset.samples:
         return None
+    from camoflow.data_contracts.contracts import check_ingested
+
     built = Built(
         dataset, (), len(dataset.samples), {"boxes": sum(not b.crowd for s in dataset.samples for b in s.boxes)}
     )

@@ -16,6 +16,7 @@ generate:
   generator: diffusion      # wants a GPU; without one, use `paste` and give `objects`
   # objects: data/salient   # for paste: images with masks, to cut objects from
   variants: 1               # generated versions of each training image
+  # preset: fast            # for diffusion: a third of the work, and other pictures
   # prompts: [moth, frog]   # for diffusion, where a file's name gives no class
 
 models:

@@ -6,7 +6,8 @@ name: bottles               # the detector's name; the datasets that it makes st
 examples: data/examples     # about ten transparent PNGs, crops or photos of the object; or images with boxes
 # label: bottle             # which boxes to draw examples from, and to score against
 # shots: 10                 # how many of those boxes to draw
-scenes: data/scenes         # photos of the site; labels beside them are never read
+scenes: data/scenes         # photos or videos of the site; labels beside them are never read
+# every: 1                  # seconds between a video's frames
 # look_alikes: data/cups    # things that should not be found
 # labelled: data/corrected  # real images whose boxes you have checked; they are trained on too
 

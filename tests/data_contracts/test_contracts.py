@@ -54,6 +54,14 @@ def test_each_expectation_of_ingested_data_can_fail(hidden, blobs):
     assert broken(enforce, ingested_suite(), facts) == {("copy", "validation data is apart from training data")}
 
 
+def test_files_that_were_just_decoded_still_have_their_sizes_checked(hidden, blobs):
+    assert check_ingested(hidden, blobs, decoded=True)
+    for changes in ({"width": 7}, {"mask": blobs.add(encode_mask(blob_mask()))}):
+        assert broken(check_ingested, with_first(hidden, **changes), blobs, True) == {
+            ("000", "image and label sizes agree")
+        }
+
+
 def test_a_fact_that_was_not_measured_does_not_pass():
     with pytest.raises(ContractError, match="sizes agree"):
         enforce(ingested_suite(), [{"name": "a", "decodable": True, "crosses_split": False}])

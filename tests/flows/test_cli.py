@@ -1,9 +1,13 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
+import camoflow
+from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
+from camoflow.flows.display import show_findings
 from camoflow.flows.options import spread_lists
 from camoflow.flows.recipes import TEMPLATES, init, read_recipe
 from tests.helpers import cli, write
@@ -14,7 +18,7 @@ def test_json_is_one_object_and_light_commands_load_no_torch(workspace, drawn):
     assert (ingested["name"], ingested["samples"], ingested["reused"], ingested["findings"]) == ("moths", 6, 0, [])
     assert ingested["version"] in cli("datasets").stdout
     assert cli("score", drawn / "test/masks", drawn / "test", "--json")["metrics"]["mae"] == 0
-    script = f"import camoflow, sys; camoflow.ingest({str(drawn / 'train')!r}, 'b'); camoflow.datasets(); camoflow.score; sys.exit('torch' in sys.modules)"  # noqa: E501
+    script = f"import camoflow, sys; camoflow.ingest({str(drawn / 'train')!r}, 'b'); camoflow.datasets(); camoflow.score({str(drawn / 'test/masks')!r}, {str(drawn / 'test')!r}); sys.exit('torch' in sys.modules)"  # noqa: E501
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -63,15 +67,67 @@ def test_recipes_are_read_as_people_save_them_with_paths_relative_to_the_file(tm
         (RECIPE + "seeds: [one]", "'seeds.0'"),
         (RECIPE + "name: b", "'name' is given twice"),
         (RECIPE.replace("name: a\n", ""), "'name' of the recipe .* is missing"),
-        (RECIPE + "x: &a [1]\ny: [" + "*a, " * 20 + "]", "aliases"),
+        (RECIPE + "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)), "aliases"),
+        (RECIPE + "x: &a [*a]", "holds itself"),
+        (RECIPE + "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)), "levels"),
+        (RECIPE + "#" * 100_000, "limit of 100,000 bytes"),
+        (RECIPE + 'salient_train: "C:\\Users\\me"', "without double quotes"),
+        (RECIPE + 'salient_train: "data\\train"', "without double quotes"),
+        (RECIPE + "salient_trian:", "Did you mean 'salient_train'"),
         (RECIPE + "x: " + "[" * 5000, "levels"),
         (
             "job: discovery\nname: a\nexamples: e\nscenes: s\ncomparisons: {t: {r: {modle: odr}}}",
             "Did you mean 'model'",
         ),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
     with pytest.raises(CamoflowError, match=message):
         read_recipe(write(tmp_path, {"recipe.yaml": text}) / "recipe.yaml")
+
+
+def test_a_recipes_text_stays_text_and_empty_keys_are_absent(tmp_path):
+    text = "job: discovery\nname: 2026\nexamples: 007\nscenes: 2026-05-01\nlabel: no\nlabelled: 1.10\nbrowse: off\n"
+    folders = {f"{name}/a": "" for name in ("007", "2026-05-01", "1.10")}
+    recipe = read_recipe(write(tmp_path, {"r.yaml": text + "every: 0.50\ntest:\n", **folders}) / "r.yaml", True)
+    assert (recipe.name, recipe.label, recipe.browse, recipe.every, recipe.test) == ("2026", "no", False, 0.5, {})
+    assert [recipe.examples, recipe.scenes, recipe.labelled] == [str((tmp_path / file).parent) for file in folders]
+
+
+def test_a_study_may_share_settings_through_many_aliases(tmp_path):
+    rows = "".join(f"    row{n}: {{<<: *base, settings: {{slots: {n}}}}}\n" for n in range(1, 60))
+    text = "job: discovery\nname: a\nexamples: e\nscenes: s\ntest: {t: t}\n"
+    text += "comparisons:\n  c:\n    base: &base {model: odr}\n"
+    recipe = read_recipe(write(tmp_path, {"r.yaml": text + rows}) / "r.yaml")
+    assert [trial.model for trial in recipe.comparisons["c"].values()] == ["odr"] * 60
+
+
+@pytest.mark.parametrize("path", ["data/gone", "/home/someone/data", "C:\\data\\train"])
+def test_data_that_is_not_there_is_named_before_any_server_starts(workspace, tmp_path, path):
+    recipe = write(tmp_path, {"r.yaml": RECIPE.replace("data\\train", path)}) / "r.yaml"
+    with pytest.raises(CamoflowError, match=re.escape(f"not there: {path}. Relative paths count from {tmp_path}")):
+        camoflow.run(recipe)
+    assert not workspace.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        (RECIPE + "generate: {generater: paste}", "generator"),
+        (RECIPE + "generate: {preset: fats}", "fast"),
+        (RECIPE + "models: {pfnet: {epoch: 3}}", "epochs"),
+        ("job: discovery\nname: a\nexamples: e\nscenes: s\nmodels: {exemplr: {epochs: 3}}", "exemplar"),
+        ("job: discovery\nname: a\nexamples: e\nscenes: s\npseudo: {imgaes: 30}", "images"),
+    ],
+)
+def test_a_mistyped_key_at_any_depth_suggests_the_right_one(tmp_path, text, meant):
+    from camoflow.flows.nightly import check_for_nights
+
+    with pytest.raises(CamoflowError, match=f"Did you mean '{meant}'"):
+        check_for_nights(read_recipe(write(tmp_path, {"r.yaml": text}) / "r.yaml"))
+
+
+def test_a_files_name_gives_the_terminal_no_orders(capsys):
+    show_findings([Finding("[red]\x1b[2Ja.jpg", "set_aside", "undecodable", "why")])
+    assert "[red]\\x1b[2Ja.jpg" in capsys.readouterr().out

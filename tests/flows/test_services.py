@@ -10,7 +10,9 @@ from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
+from PIL import Image
 
 import camoflow
 from camoflow.infra.mongodb import find_mongod
@@ -20,7 +22,21 @@ from camoflow.infra.services import find_service
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.viewer.connection import connected, load_fiftyone
 from camoflow.infra.workspace import Workspace
-from tests.helpers import ROOT, camdiff_recipe, chromium, cli, discovery_recipe, needs, service_processes, wait_for
+from tests.helpers import (
+    ROOT,
+    blob_mask,
+    camdiff_recipe,
+    chromium,
+    cli,
+    discovery_recipe,
+    encoded,
+    gps_tags,
+    needs,
+    photo,
+    service_processes,
+    wait_for,
+    write,
+)
 
 pytestmark = needs(find_mongod(), "MongoDB")
 
@@ -170,6 +186,20 @@ def test_rejected_samples_stay_out_and_their_tags_outlive_the_view(site, drawn):
     camoflow.browse(first, serve=False)
     with connected(site.workspace):
         assert fo.load_dataset("pasted").select_group_slices().count_sample_tags() == {"reject": 2, "odd": 1}
+
+
+def test_fiftyone_gets_one_kind_of_mask_and_each_photos_location(site, tmp_path):
+    fo, mask = load_fiftyone(), blob_mask().astype(np.uint8)
+    palette = Image.fromarray(mask, "P")
+    palette.putpalette([0, 0, 0, 128, 0, 0])
+    for n, saved in enumerate((mask, mask * 255, palette, np.dstack([mask * 255] * 3))):
+        tags = {"exif": gps_tags(25.5, -n)} if n else {}
+        write(tmp_path, {f"images/{n}.jpg": encoded(photo(n), "JPEG", **tags), f"masks/{n}.png": encoded(saved)})
+    name = camoflow.browse(tmp_path, serve=False).dataset
+    with connected(site.workspace):
+        (file,), points = set(fo.load_dataset(name).values("mask.mask_path")), fo.load_dataset(name).values("location")
+    assert np.array_equal(Image.open(file), mask * 255)
+    assert [point and point.point for point in points] == [None, [-1, 25.5], [-2, 25.5], [-3, 25.5]]
 
 
 def test_reviewed_detections_train_the_next_night_and_a_failed_night_notifies(site, drawn, tiny, tmp_path):

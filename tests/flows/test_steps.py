@@ -2,18 +2,24 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import camoflow
+from camoflow.components.datasets.reviews import Review
 from camoflow.components.errors import CamoflowError
+from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.data_contracts.contracts import ContractError
+from camoflow.flows.steps.report import keep_report
+from camoflow.infra.reviews import update_reviews
 from camoflow.infra.tracking import Tracker
-from tests.helpers import ROOT, blob_mask, photo, write
+from tests.helpers import ROOT, blob_mask, cli, photo, video, write
 
 
 @pytest.fixture
@@ -62,6 +68,7 @@ def test_training_is_logged_registered_and_reused(workspace, trained, drawn, tin
         entry.version for entry in camoflow.datasets()
     }
     assert [point.step for point in client.get_metric_history(trained.run_id, "validation_s_measure")] == [1, 2, 3]
+    assert run.data.tags["version.torch"] == version("torch")
     assert client.list_artifacts(trained.run_id, "pictures")
     again = camoflow.train(
         "dinocod", drawn / "train", "moths", drawn / "salient", **tiny.settings("dinocod") | {"epochs": 3}
@@ -88,6 +95,10 @@ def test_evaluate_predict_score_and_pyfunc_agree(workspace, trained, drawn, tmp_
     evaluation = camoflow.evaluate("moths", drawn / "test", drawn / "salient")
     assert 0 <= evaluation.datasets["salient"].metrics["salient_flagged"] <= 1
     assert evaluation.datasets["salient"].images == 6
+    logged = Tracker(workspace).client.get_run(evaluation.run_id).data
+    assert "benchmark metrics" in logged.params["maps_stretched"]
+    variants = {name.removeprefix("test/") for name in logged.metrics if re.fullmatch("test/(.*_)?[ef]", name)}
+    assert variants == {"weighted_f", *(f"{kind}_{name}" for kind in ("adaptive", "mean", "max") for name in "ef")}
     camoflow.predict("moths", drawn / "test", tmp_path / "out")
     scored = camoflow.score(tmp_path / "out", drawn / "test")
     assert scored.metrics == pytest.approx({name: evaluation.datasets["test"].metrics[name] for name in scored.metrics})
@@ -184,6 +195,7 @@ def test_a_detector_trains_on_corrected_boxes_too_or_on_real_boxes_alone(workspa
 def test_a_method_that_needs_no_training_is_a_model(workspace, drawn, tiny):
     scores = camoflow.evaluate("tokencut", drawn / "litter/test", label="bottle", backbone=tiny.vit, max_boxes=2)
     assert all(1 <= row["hits"] + row["false_alarms"] <= 2 for row in scores.datasets["test"].per_image.values())
+    assert Tracker(workspace).client.get_run(scores.run_id).data.params["similarity"] == "0.2"
     with pytest.raises(CamoflowError, match="has to be trained first"):
         camoflow.evaluate("odr", drawn / "litter/test")
 
@@ -204,4 +216,55 @@ def test_the_guide_to_adding_a_model_works_from_outside_the_package(workspace, d
     camoflow.train(name, drawn / "train", "mine", epochs=2, input_side=64)
     assert camoflow.evaluate("mine", drawn / "test").datasets["test"].images == 6
     assert camoflow.export_model("mine", tmp_path / "mine.onnx").out.exists()
-    assert camoflow.models().architectures[name] == {"task": "masks", "parameters": 2945}
+    known = camoflow.models().architectures
+    assert known[name] == {"task": "masks", "parameters": 2945}
+    assert [known[method]["finds"].split()[0] for method in ("exemplar", "lost", "tokencut")] == ["many", "one", "one"]
+
+
+def test_processes_make_the_same_versions_as_one_process(drawn, tiny, tmp_path, monkeypatch):
+    def versions(home):
+        monkeypatch.setenv("CAMOFLOW_HOME", str(tmp_path / home))
+        request = drawn / "litter/examples", drawn / "litter/scenes", "c"
+        return [
+            camoflow.ingest(drawn / "train", "a").version,
+            camoflow.generate_camdiff("a", "b", "paste", drawn / "salient").version,
+            camoflow.generate_pseudo(*request, images=40, backbone=tiny.dino).version,
+        ]
+
+    here = versions("here")
+    monkeypatch.setenv("CAMOFLOW_CORES", "2")
+    monkeypatch.setattr("camoflow.flows.cores.MIN_JOBS", 1)
+    for only_elsewhere in ("datasets.reading._read_photo", "camdiff.paste.make_patch", "pseudo.generation.synthesise"):
+        monkeypatch.setattr(f"camoflow.components.{only_elsewhere}", None)
+    assert versions("elsewhere") == here
+
+
+def test_a_video_is_a_survey_and_its_frames_are_scenes(workspace, drawn, tiny, tmp_path):
+    frames = [np.asarray(Image.open(file)) for file in sorted((drawn / "litter/scenes").iterdir())]
+    clip = write(tmp_path, {"río 1.mp4": video(frames, rate=2)}) / "río 1.mp4"
+    settings = {"images": 12, **tiny.settings("exemplar")}
+    found = camoflow.discover(drawn / "litter/examples", clip, "bottles", tmp_path / "found", every=1.5, **settings)
+    assert camoflow.datasets(found.pseudo_data)[-1].counts["scenes"] == found.images == 3
+    rows = csv.DictReader((tmp_path / "found/detections.csv").read_text("utf-8").splitlines())
+    assert {(row["file"], float(row["seconds"])) for row in rows} == {("río 1.mp4", t) for t in (0, 1.5, 3)}
+    assert cli("predict", "bottles", clip, "--every", 2, "--out", tmp_path / "again", "--json")["images"] == 2
+    with pytest.raises(CamoflowError, match="'every' is 0"):
+        camoflow.predict("bottles", clip, tmp_path / "never", every=0)
+
+
+def test_a_rejected_look_alike_is_not_pasted(workspace, drawn, tiny):
+    look_alikes = workspace.store.load(workspace.store.find(camoflow.ingest(drawn / "test", "moths").reference))
+    rejected, *rest = look_alikes.samples
+    update_reviews(workspace.store, "moths", {rejected.identity: Review(rejected, ("reject",))})
+    request = drawn / "litter/examples", drawn / "litter/scenes", "pseudo"
+    camoflow.generate_pseudo(*request, look_alikes="moths", images=12, background_rule="none")
+    used = workspace.store.load(workspace.store.find("pseudo")).look_alikes
+    assert {sample.image for sample in used} == {sample.image for sample in rest}
+
+
+def test_a_report_is_made_again_when_only_a_per_image_score_changes(workspace):
+    def report(score):
+        scores = DatasetScores(1, {}, Scores(1, {}), {}, {"a": {"mae": score}})
+        return (keep_report("a", "masks", scores, lambda: {"page": str(score).encode()}) / "page").read_text()
+
+    assert [report(0.1), report(0.2)] == ["0.1", "0.2"]

@@ -8,6 +8,7 @@ from typing import Any
 
 from camoflow.components.datasets.formats.labels import BadLabel, box_around, numbers
 from camoflow.components.datasets.images import MAX_PIXELS
+from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.sample import Box
 
 MAX_COCO_BYTES = 1_000_000_000
@@ -32,7 +33,9 @@ def parse_coco(data: bytes) -> list[CocoImage] | None:
     if not (isinstance(document, dict) and "images" in document and "annotations" in document):
         return None
     try:
-        names = {str(category["id"]): str(category["name"]).strip() for category in document.get("categories") or ()}
+        names = {
+            str(category["id"]): as_text(str(category["name"])).strip() for category in document.get("categories") or ()
+        }
         annotations = defaultdict(list)
         for annotation in document["annotations"]:
             annotations[str(annotation["image_id"])].append(annotation)
@@ -75,7 +78,7 @@ def _annotation(box: Box, image: CocoImage) -> dict[str, Any]:
 
 def _image(image: dict[str, Any], annotations: list[Any], names: dict[str, str]) -> CocoImage:
     width, height = map(int, numbers(image.get(side) or 0 for side in ("width", "height")))
-    found = CocoImage(str(image["file_name"]), width, height, ())
+    found = CocoImage(as_text(str(image["file_name"])), width, height, ())
     try:
         return replace(found, boxes=tuple(_box(annotation, names, width, height) for annotation in annotations))
     except BadLabel as error:
@@ -85,7 +88,7 @@ def _image(image: dict[str, Any], annotations: list[Any], names: dict[str, str])
 
 
 def _box(annotation: dict[str, Any], names: dict[str, str], width: int, height: int) -> Box:
-    category = str(annotation["category_id"])
+    category = as_text(str(annotation["category_id"]))
     if names and category not in names:
         raise BadLabel(f"an annotation has the category_id {category:.40}, which no category has")
     label, shape = names.get(category, category), annotation.get("segmentation")

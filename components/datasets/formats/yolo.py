@@ -16,6 +16,7 @@ from camoflow.components.datasets.formats.labels import (
     text_lines,
 )
 from camoflow.components.datasets.layout import NORMALISED
+from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.names import split_named
 from camoflow.components.datasets.sample import Box, Dataset, Sample
 from camoflow.components.errors import CamoflowError
@@ -47,7 +48,7 @@ def class_names(root: Path, files: Sequence[str]) -> dict[int, str]:
                 pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
                 if any(isinstance(name, list | dict) for _, name in pairs):
                     raise BadLabel("a name is a list or a mapping")
-                return {int(numbers([number])[0]): str(name) for number, name in pairs}
+                return {int(numbers([number])[0]): as_text(str(name)) for number, name in pairs}
         except BadLabel as error:
             raise CamoflowError(f"The class names in '{file}' cannot be read: {error}.") from error
     return {}

@@ -99,7 +99,11 @@ def test_bad_results_are_rejected_and_tried_again(few, generator, blobs, reason,
         ]
 
     monkeypatch.setattr(drawer, "_drawn", spoil_first_attempts)
-    dataset = generate(few, drawer).dataset
+    built = generate(few, drawer)
+    dataset = built.dataset
+    assert [built.counts[key] for key in ("accepted_candidates", "rejected_candidates", f"rejected: {reason}")] == [
+        4
+    ] * 3
     assert [candidate.note for candidate in dataset.rejected] == [reason] * 4
     assert all(load_image(s, blobs)[load_added(s, blobs)].std() > 1 for s in dataset.samples)
 

@@ -9,7 +9,10 @@ from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.compositing import BLEND_MARGIN
 from camoflow.components.datasets.blobs import load_added, load_image, load_mask
+from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.masks import encode_mask
+from camoflow.components.rectangles import slices
+from tests.helpers import blob_mask, photo, write
 
 
 def pasted(source, objects, blobs, seed=0, for_test=False, **settings):
@@ -60,3 +63,12 @@ def test_an_image_with_no_region_stays_once_and_says_why(hidden, salient, blobs)
     full = replace(hidden.samples[0], mask=blobs.add(encode_mask(np.ones((256, 320), bool))))
     (sample,) = pasted(hidden.only([full]), salient, blobs, variants=3).samples
     assert sample == replace(full, note=NO_REGION)
+
+
+def test_sizes_that_eight_does_not_divide_stay_as_they_are(tmp_path, salient, blobs):
+    odd = read_folder(write(tmp_path, {"images/a.jpg": photo(0, 203, 151), "masks/a.png": blob_mask(203, 151)}), blobs)
+    (sample,) = pasted(odd.dataset, salient, blobs, for_test=True, seam_controls=0).samples
+    image, source, place = load_image(sample, blobs), load_image(odd.dataset.samples[0], blobs), sample.edits[0].region
+    assert (image[slices(place)] != source[slices(place)]).any()
+    image[slices(place)] = source[slices(place)]
+    assert np.array_equal(image, source)

@@ -81,6 +81,17 @@ def test_run_lengths_keep_holes_and_parts_through_import_and_export(tmp_path, bl
     assert [finding.fault for finding in export_yolo(dataset, blobs, tmp_path / "yolo")] == ["shape_lost"]
 
 
+def test_two_parts_are_one_mask_as_polygons_or_as_run_lengths(tmp_path, blobs):
+    mask = np.zeros((64, 96), bool)
+    mask[16:48, 24:48] = mask[2:6, 80:90] = True
+    polygons = [[24, 16, 48, 16, 48, 48, 24, 48], [80, 2, 90, 2, 90, 6, 80, 6]]
+    for number, shape in enumerate((polygons, {"size": [64, 96], "counts": encode_rle(mask)})):
+        folder = write(tmp_path / f"in{number}", {"a.png": photo(), "all.json": coco({"segmentation": shape})})
+        export_coco(read_folder(folder, blobs).dataset, blobs, tmp_path / f"out{number}")
+        (box,) = read_folder(tmp_path / f"out{number}", blobs).dataset.samples[0].boxes
+        assert (shape_mask(box, 96, 64) == mask).all()
+
+
 @pytest.mark.parametrize("export", [export_coco, export_yolo])
 def test_exports_read_back_the_same(tmp_path, drawn, blobs, export):
     dataset = read_folder(drawn / "litter/test", blobs).dataset

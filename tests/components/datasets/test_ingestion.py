@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -139,9 +141,10 @@ def test_every_input_is_kept_or_set_aside_with_a_reason(tmp_path, blobs):
         | {"readme.md": "hi"},
     )
     (tmp_path / "Imgs/loop").symlink_to(tmp_path)
-    with pytest.warns(Image.DecompressionBombWarning):
+    with warnings.catch_warnings(action="ignore"):
         built = read_folder(tmp_path, blobs)
     assert [sample.name for sample in built.dataset.samples] == ["good", "near", "png"]
+    assert any("the mask is 94×64 and the image 96×64" in finding.detail for finding in built.findings)
     assert built.counts == {"read": 10, "kept": 3, "set_aside": 7}
     assert faults(built) == {
         *((f"Imgs/{name}.jpg", "set_aside", "undecodable") for name in ("cut", "empty", "bomb")),

@@ -2,6 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from camoflow.components.camdiff.generation import generate
+from camoflow.components.camdiff.paste import PasteGenerator
+from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.splits import validation_flags, view_groups
@@ -53,3 +56,13 @@ def test_test_data_never_trains(salient, blobs):
     only_test = salient.only(replace(sample, split="test") for sample in salient.samples)
     with pytest.raises(CamoflowError, match="test data"):
         split_for_training([only_test], None, blobs)
+
+
+def test_two_datasets_train_together_and_the_variants_of_test_images_never_do(hidden, salient, blobs):
+    declared = hidden.only(replace(s, split="test" if n < 6 else "train") for n, s in enumerate(hidden.samples))
+    variants = generate(declared, PasteGenerator(PasteSettings(), salient, blobs)).dataset
+    data = split_for_training([declared, variants, salient], None, blobs)
+    usable = [*declared.samples[6:], *salient.for_training().samples]
+    assert {sample.image for sample in data.seen} == {sample.image for sample in usable}
+    assert data.validation
+    assert not {sample.image for sample in data.train} & {sample.image for sample in data.validation}
