@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from camoflow.components.datasets.sample import Finding
+from camoflow.components.datasets.sample import Finding, some_of_each
 
 if TYPE_CHECKING:
     from camoflow.components.prediction.outputs import Predicted
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from camoflow.infra.decisions import Decision
     from camoflow.infra.store import DatasetVersion
 
-_FINDINGS_SHOWN = 12
+_FINDINGS_SHOWN = 3  # of each fault
+_KINDS = {"images": "without labels", "masks": "with masks", "boxes": "with boxes"}
 _WIDTH_OFF_TERMINAL = 160
 
 
@@ -75,11 +76,11 @@ def show_table(table: "Table") -> None:
 
 
 def show_findings(findings: Sequence[Finding], limit: int | None = _FINDINGS_SHOWN) -> None:
-    for finding in findings[:limit]:
+    shown = some_of_each(findings, limit or len(findings))
+    for finding in shown:
         say(f"  {finding.kind.replace('_', ' ')}: {finding.file}: {finding.detail}")
-    if limit is not None and len(findings) > limit:
-        rest = Counter(finding.fault for finding in findings[limit:])
-        say(f"  … and {', '.join(f'{count} {fault}' for fault, count in rest.items())}; --json lists them all")
+    if rest := Counter(finding.fault for finding in findings) - Counter(finding.fault for finding in shown):
+        say(f"  … and {', '.join(f'{count} more {fault}' for fault, count in rest.items())}; --json lists them all")
 
 
 def show_published(published: "Published") -> None:
@@ -88,7 +89,7 @@ def show_published(published: "Published") -> None:
     if accepted or rejected:
         say(f"{accepted / (accepted + rejected):.0%} of the candidates were accepted; `browse` shows the others.")
     say(
-        f"Stored {published.reference}: {published.samples} samples "
+        f"Stored {published.reference}: {published.samples} samples {_KINDS[published.kind]} "
         f"({_counts(published.counts)}; {published.reused} reused)."
     )
 
@@ -155,7 +156,7 @@ def show_discovered(found: "Discovered") -> None:
 
 
 def show_exported(exported: "Exported") -> None:
-    show_findings(exported.findings, 3)
+    show_findings(exported.findings)
     say(f"Wrote {exported.samples} samples to {exported.out}.")
 
 

@@ -1,6 +1,5 @@
-"""Which files of a folder are images, and which mask belongs to which."""
+"""Which files of a folder are photos, videos and masks."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,22 +9,23 @@ from camoflow.components.datasets.names import (
     MASK_WORDS,
     OTHER_MAP_WORDS,
     folder_role,
-    split_named,
     split_of,
     without_suffix,
+)
+from camoflow.components.datasets.pairing import (
+    Place,
+    best_ranked,
+    match_masks,
+    without_mask_suffix,
+    without_photo_suffix,
 )
 from camoflow.components.datasets.sample import Box, DatasetKind, Finding, Split
 from camoflow.components.datasets.video import is_video_file
 
-DIFF_COD_SUFFIX = "-0"
 NORMALISED = (1, 1)
 MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
 _WRITTEN = ("overlays/", "masks/", "detections.", "examples.jpg")
-
-# Some tools keep the photo's own suffix in its mask's name.
-_MASK_NAME_SUFFIX = re.compile(r"([-_. ](masks?|gt|seg|segmentation|labels?)|\.(jpe?g|png|tiff?))+$", re.IGNORECASE)
-_PHOTO_NAME_SUFFIX = re.compile(rf"([-_. ](img|image|rgb)|{DIFF_COD_SUFFIX})$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,6 @@ class Layout:
     kind: DatasetKind
     entries: list[Entry]
     findings: list[Finding] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Place:
-    file: str
-    name: str
-    role: str  # a word from the lists above, "image", or "" outside any such folder
 
 
 def recognise_images(files: Iterable[str]) -> Layout:
@@ -90,33 +83,16 @@ def recognise_masks(files: Iterable[str]) -> Layout | None:
     photos, masks, findings = _sort_files(files)
     if not masks:
         return None
-    masks_by_name: defaultdict[str, list[_Place]] = defaultdict(list)
-    for mask in masks:
-        for name in {mask.name.lower(), _MASK_NAME_SUFFIX.sub("", mask.name).lower()}:
-            masks_by_name[name].append(mask)
-    # CAMO keeps Images/Train and Images/Test beside one GT folder, so a mask may lack its image's split.
-    claims = Counter(name for photo in photos for name in _names_with_and_without_split(photo.name))
-
-    def masks_named(name: str) -> tuple[str, list[_Place]]:
-        return next(
-            ((n, masks_by_name[n]) for n in _names_with_and_without_split(name) if n in masks_by_name), ("", [])
-        )
-
-    entries = []
-    paired: set[str] = set()
+    matches, entries = match_masks(photos, masks), []
     for photo in photos:
-        shared_name, found = masks_named(photo.name)
-        if not found:
-            shared_name, found = masks_named(_PHOTO_NAME_SUFFIX.sub("", photo.name))
-        best = [mask for mask in found if _mask_rank(mask) == min(map(_mask_rank, found))]
-        paired.update(mask.file for mask in found)
-        if not found:
+        if (match := matches.get(photo)) is None:
             findings.append(Finding(photo.file, "set_aside", "unpaired_image", "no mask has this image's name"))
-        elif len(best) > 1 or claims[shared_name] > 1:
-            detail = f"more than one image or mask has this name ({', '.join(m.file for m in best)}); rename one"
+        elif match.contested or len(match.best) > 1:
+            detail = f"more than one image or mask has this name ({', '.join(m.file for m in match.best)}); rename one"
             findings.append(Finding(photo.file, "set_aside", "ambiguous_name", detail))
         else:
-            entries.append(Entry(photo.name, photo.file, split_of(photo.name), best[0].file))
+            entries.append(Entry(photo.name, photo.file, split_of(photo.name), match.best[0].file))
+    paired = {mask.file for match in matches.values() for mask in match.masks}
     unpaired = (mask.file for mask in masks if mask.file not in paired)
     findings += [Finding(file, "set_aside", "unpaired_mask", "no image has this mask's name") for file in unpaired]
     return Layout("masks", entries, findings)
@@ -127,57 +103,41 @@ def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Findi
     places, findings = _places(files)
     masks = [place for place in places if place.role in MASK_WORDS]
     by_name = defaultdict(list)
-    best_rank = min(map(_mask_rank, masks), default=None)
-    for place in [mask for mask in masks if _mask_rank(mask) == best_rank] or places:
-        by_name[_MASK_NAME_SUFFIX.sub("", place.name)].append(place.file)
+    for place in best_ranked(masks) or places:
+        by_name[without_mask_suffix(place.name)].append(place.file)
     return dict(by_name), findings
 
 
-def _sort_files(files: Iterable[str]) -> tuple[list[_Place], list[_Place], list[Finding]]:
+def _sort_files(files: Iterable[str]) -> tuple[list[Place], list[Place], list[Finding]]:
     places, findings = _places(files)
-    names = {name.lower() for place in places for name in (place.name, _PHOTO_NAME_SUFFIX.sub("", place.name))}
+    names = {name.lower() for place in places for name in (place.name, without_photo_suffix(place.name))}
 
-    def is_mask(place: _Place) -> bool:
-        bare_name = _MASK_NAME_SUFFIX.sub("", place.name)
+    def is_mask(place: Place) -> bool:
+        bare_name = without_mask_suffix(place.name)
         return place.role in MASK_WORDS or (bare_name != place.name and bare_name.lower() in names)
 
     photos = [place for place in places if not is_mask(place) and place.role not in OTHER_MAP_WORDS]
     masks = [place for place in places if is_mask(place)]
-    labels = (place for place in places if is_mask(place) or place.role in OTHER_MAP_WORDS)
-    labelled = {
-        name for label in labels for name in (label.name.lower(), _MASK_NAME_SUFFIX.sub("", label.name).lower())
-    }
-    bare = (name for photo in photos for name in (photo.name, _PHOTO_NAME_SUFFIX.sub("", photo.name)))
-    photo_names = (name for own in bare for name in _names_with_and_without_split(own))
-    if not any(photo.role == "image" for photo in photos) and labelled.isdisjoint(photo_names):
-        # Folders such as "face masks" or "river edge" that label nothing hold photos.
-        return [_Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
     others = [place for place in places if place.role in OTHER_MAP_WORDS and not is_mask(place)]
+    if not any(photo.role == "image" for photo in photos) and not match_masks(photos, masks + others):
+        # Folders such as "face masks" or "river edge" that label nothing hold photos.
+        return [Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
     return photos, masks, findings + _left_out(others, "edge, instance or other maps")
 
 
-def _left_out(maps: list[_Place], what: str) -> list[Finding]:
+def _left_out(maps: list[Place], what: str) -> list[Finding]:
     detail = f"{len(maps)} files such as this one were taken for {what}, and not read"
     return [Finding(first.file, "marked", MAPS_LEFT_OUT, detail) for first in maps[:1]]
 
 
-def _places(files: Iterable[str]) -> tuple[list[_Place], list[Finding]]:
+def _places(files: Iterable[str]) -> tuple[list[Place], list[Finding]]:
     places, findings = [], []
     for file in files:
         if is_image_file(file):
             folder, _, leaf = file.rpartition("/")
             prefix, role = folder_role(folder)
-            places.append(_Place(file, as_text(prefix + without_suffix(leaf)), role))
+            places.append(Place(file, as_text(prefix + without_suffix(leaf)), role))
         else:
             detail = "it is a video; --every reads it" if is_video_file(file) else "its suffix is not that of an image"
             findings.append(Finding(file, "set_aside", "not_an_image", detail))
     return places, findings
-
-
-def _names_with_and_without_split(name: str) -> list[str]:
-    *folders, stem = name.lower().split("/")
-    return list(dict.fromkeys([name.lower(), "/".join([*(f for f in folders if not split_named(f)), stem])]))
-
-
-def _mask_rank(mask: _Place) -> int:
-    return MASK_WORDS.index(mask.role) if mask.role in MASK_WORDS else len(MASK_WORDS)

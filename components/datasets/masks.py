@@ -8,6 +8,8 @@ from camoflow.components.datasets.images import Mask, Pixels, UnreadableImage, o
 from camoflow.components.errors import CamoflowError
 from camoflow.components.rectangles import Rectangle
 
+_MAX_MASK_COLOURS = 4096
+
 Repair = tuple[str, str]  # fault, detail
 
 
@@ -73,7 +75,10 @@ def _object_values(image: Image.Image, lossy: bool) -> tuple[Pixels, bool]:
     brightest = cv2.max(cv2.max(red, green), blue)
     if alpha.min() < alpha.max():
         return alpha, False
-    coloured = not lossy and bool((red != green).any() or (green != blue).any())
+    coloured_anyhow = bool((red != green).any() or (green != blue).any())
+    coloured = coloured_anyhow and not lossy
+    if coloured_anyhow and _is_photo(image, brightest):
+        raise UnreadableImage("it looks like a photo, and not like a mask")
     has_ids = image.mode == "P" and len(image.getcolors() or ()) > 1
     if has_ids and (brightest.min() > 0 if coloured else brightest.max() == 0):
         # A palette without a black, or with nothing else, is only a way to show the ids.
@@ -81,3 +86,9 @@ def _object_values(image: Image.Image, lossy: bool) -> tuple[Pixels, bool]:
     if coloured and brightest.min() > 0:
         return cv2.merge([red, green, blue, alpha]).view(np.uint32)[..., 0], True
     return brightest, coloured
+
+
+def _is_photo(image: Image.Image, brightest: Pixels) -> bool:
+    """Even a compressed mask has most of its pixels at about two levels."""
+    shares = np.sort(cv2.calcHist([brightest], [0], None, [16], [0, 256]).ravel()) / brightest.size
+    return image.getcolors(_MAX_MASK_COLOURS) is None and bool(shares[-2:].sum() < 0.7)

@@ -13,7 +13,8 @@ _SPLITS: dict[str, Split] = {"tr": "train", "va": "validation", "te": "test"}
 _IMAGE_WORDS = {"img", "imgs", "image", "images", "jpegimages", "im", "rgb", "photos"}
 # Where a dataset has several of these, the earlier one holds the object masks.
 MASK_WORDS = ("gtobject", "gt", "gts", "groundtruth", "mask", "masks", "segmentationobject", "segmentationclass",
-               "annotations", "labeltxt", "labels", "label")  # fmt: skip
+               "annotations", "labeltxt", "labels", "label", "othergt")  # fmt: skip
+_TRUTH_AMONG_WORDS = re.compile(r"(?<![A-Z])GT(?![A-Za-z])")  # as in DUT-OMRON's pixelwiseGT-new-PNG
 OTHER_MAP_WORDS = {"added", "gtedge", "gtinstance", "edge", "edges", "instance", "depth", "scribble"}
 
 
@@ -47,7 +48,7 @@ def stem_of(path: str) -> str:
 
 @cache
 def folder_role(folder: str) -> tuple[str, str]:
-    """The folder's path without the part that names its role, and that role."""
+    """The folder's path without the part that names its role, and that role: "image", a word above, or ""."""
     parts = folder.split("/") if folder else []
     for position in reversed(range(len(parts))):
         words = re.split(r"[-_ ]+", parts[position].lower())
@@ -58,4 +59,5 @@ def folder_role(folder: str) -> tuple[str, str]:
                 repeats_parent = position > 0 and parts[position - 1].lower() == rest
                 kept = [*parts[:position], *([rest] if rest and not repeats_parent else []), *parts[position + 1 :]]
                 return "".join(f"{part}/" for part in kept), "image" if word in _IMAGE_WORDS else word
-    return "".join(f"{part}/" for part in parts), ""
+    is_truth = bool(parts and _TRUTH_AMONG_WORDS.search(parts[-1]))
+    return "".join(f"{part}/" for part in parts), "othergt" if is_truth else ""

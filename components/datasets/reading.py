@@ -8,9 +8,10 @@ from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import thumbprint
 from camoflow.components.datasets.fitting import BOXES_NOT_TURNED, fit_boxes, fit_mask
 from camoflow.components.datasets.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
-from camoflow.components.datasets.layout import DIFF_COD_SUFFIX, Entry
+from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.masks import LabelMisfit, encode_mask, read_mask
 from camoflow.components.datasets.names import cod10k_category, stem_of
+from camoflow.components.datasets.pairing import DIFF_COD_SUFFIX
 from camoflow.components.datasets.sample import Finding, Sample
 from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.datasets.video import frames_of, is_video_file

@@ -1,5 +1,6 @@
 """The one record that every format becomes. Nothing downstream knows which layout a sample came in."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -128,3 +129,11 @@ class Dataset:
 
 def identity_of(image: str, edits: Iterable[Edit] = ()) -> str:
     return digest(image, [(edit.patch, edit.region) for edit in edits])[:32]
+
+
+def some_of_each(findings: Iterable[Finding], limit: int) -> list[Finding]:
+    """The first few of each fault, so that a common one hides no other."""
+    by_fault = defaultdict(list)
+    for finding in findings:
+        by_fault[finding.fault].append(finding)
+    return [finding for alike in by_fault.values() for finding in alike[:limit]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from camoflow.components.datasets.images import UnreadableImage, decode_image, read_source
-from camoflow.components.datasets.layout import maps_by_name
+from camoflow.components.datasets.layout import maps_by_name, recognise_masks
 from camoflow.components.datasets.listing import list_files
 from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Finding
@@ -28,6 +28,10 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
     masks, findings = _maps(truth)
     maps, map_findings = _maps(predictions)
     paired = pair_by_name(masks, maps)
+    if not paired and (layout := recognise_masks(list_files(truth)[0])):
+        # Maps are named after photos, and some datasets name their masks otherwise.
+        masks = {entry.name: str(entry.mask_file) for entry in layout.entries}
+        paired = pair_by_name(masks, maps)
     if not paired:
         raise CamoflowError(
             f"No map in '{predictions}' has the name of a mask in '{truth}'. They are paired by name, without suffix."

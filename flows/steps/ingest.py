@@ -8,7 +8,7 @@ from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.reading import reader
-from camoflow.components.datasets.sample import Dataset
+from camoflow.components.datasets.sample import Dataset, some_of_each
 from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.datasets.video import check_every, is_video_file
 from camoflow.components.errors import CamoflowError, require
@@ -41,7 +41,7 @@ def ingest(
     store = workspace.store
     root = mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
     if root.is_file() and not is_video_file(root.name):
-        raise CamoflowError(f"'{path}' is a file, but no video. Give the folder that holds the images.")
+        raise CamoflowError(f"'{path}' is a file. Give a video or a folder of images, and unpack an archive first.")
     if every is not None or root.is_file():
         require(format in ("auto", "images"), "format", format, "'images', as the frames of a video have no labels")
         format = "images"
@@ -49,7 +49,7 @@ def ingest(
     run = on_cores(partial(_reader, root.parent if root.is_file() else root, seconds))
     built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
     if not built.dataset.samples:
-        reasons = [f"\n- {finding.file}: {finding.detail}" for finding in built.findings[:10]]
+        reasons = [f"\n- {finding.file}: {finding.detail}" for finding in some_of_each(built.findings, 4)]
         raise CamoflowError(f"'{path}' holds no usable image, so nothing was published.{''.join(reasons)}")
 
     def check(dataset: Dataset) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from camoflow.components.datasets.reviews import rejected_identities, without_rejected
-from camoflow.components.datasets.sample import Dataset, Finding
+from camoflow.components.datasets.sample import Dataset, DatasetKind, Finding
 from camoflow.components.datasets.shards import Built
 from camoflow.components.errors import CamoflowError
 from camoflow.infra.manifest import version_of
@@ -19,6 +19,7 @@ Contract = Callable[[Dataset], tuple[str, ...]]  # gives the expectations that w
 class Published:
     name: str
     version: str
+    kind: DatasetKind
     samples: int
     reused: int  # samples that did not have to be made again
     counts: dict[str, int]
@@ -37,7 +38,9 @@ def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check
     held = entry and (entry.version, entry.origin, entry.findings, entry.samples)
     if entry is None or held != (version_of(built.dataset), origin, built.findings, built.reused):
         entry = store.publish(name, built, origin, check(built.dataset))
-    return Published(name, entry.version, entry.samples, built.reused, built.counts, built.findings, entry.contract)
+    return Published(
+        name, entry.version, entry.kind, entry.samples, built.reused, built.counts, built.findings, entry.contract
+    )
 
 
 def refuse_own_source(name: str, sources: Iterable[DatasetVersion]) -> None:

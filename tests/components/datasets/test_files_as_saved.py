@@ -16,6 +16,7 @@ from camoflow.components.datasets.images import decode_image, turn
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.errors import CamoflowError
+from camoflow.components.scoring.map_files import score_folders
 from tests.helpers import blob_mask, encoded, photo, write
 
 MASK = blob_mask()
@@ -140,13 +141,37 @@ def test_a_mask_with_no_black_is_set_aside_instead_of_taken_as_full(tmp_path, bl
         ("IMAGES/a.jpg", "gt/a-GT.png"),
         ("img/a.jpg", "masks/a.jpg.png"),
         ("img/a.jpg", "masks/a.JPG_mask.png"),
+        ("images/0001.jpg", "ground_truth_mask/0001.png"),
+        ("animals/animal-7.jpg", "masks/mask-7.png"),
+        ("images/a.jpg", "masks/mask_a.png"),
+        ("DUT-OMRON-image/im005.jpg", "pixelwiseGT-new-PNG/im005.png"),
         ("a_image.jpg", "a_mask.png"),
         ("x/y/My Images/z/a.b.jpg", "x/y/My Masks/z/a.b.png"),
     ],
 )
 def test_more_names_pair(tmp_path, blobs, image, mask):
-    (sample,) = read_folder(write(tmp_path, {image: photo(), mask: MASK}), blobs).dataset.samples
+    (sample,) = read_folder(write(tmp_path / "set", {image: photo(), mask: MASK}), blobs).dataset.samples
     assert (load_mask(sample, blobs) == MASK).all()
+    assert score_folders(write(tmp_path / "maps", {f"{sample.stem}.png": MASK}), tmp_path / "set").metrics["mae"] == 0
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("animals/cat-1.jpg", "animals/dog-1.jpg", "masks/mask-1.png"),
+        ("one/images/a.jpg", "other/masks/a.png"),
+        ("train_images/a.jpg", "test_masks/a.png"),
+    ],
+)
+def test_a_loose_name_is_no_licence_to_guess(tmp_path, blobs, files):
+    built = read_folder(write(tmp_path, {file: photo() if "jpg" in file else MASK for file in files}), blobs)
+    assert (built.dataset.samples, len(built.findings) >= 2) == ((), True)
+
+
+def test_photos_are_not_scored_against_as_if_they_were_masks(tmp_path):
+    write(tmp_path, {"maps/a.png": MASK, "Imgs/a.jpg": photo(0, 200, 150)})
+    with pytest.raises(CamoflowError, match="looks like a photo"):
+        score_folders(tmp_path / "maps", tmp_path / "Imgs")
 
 
 def test_one_stem_in_two_folders_keeps_its_own_mask_and_a_read_only_source_is_untouched(tmp_path, blobs):
