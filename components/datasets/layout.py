@@ -99,9 +99,9 @@ def recognise_masks(files: Iterable[str]) -> Layout | None:
 
 
 def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Finding]]:
-    """The grey maps of a folder: those in its mask folders if it has any, else all its images."""
+    """The grey maps of a folder: its masks if it tells any apart, else all its images."""
     places, findings = _places(files)
-    masks = [place for place in places if place.role in MASK_WORDS]
+    masks = _masks_among(places)
     by_name = defaultdict(list)
     for place in best_ranked(masks) or places:
         by_name[without_mask_suffix(place.name)].append(place.file)
@@ -110,19 +110,24 @@ def maps_by_name(files: Iterable[str]) -> tuple[dict[str, list[str]], list[Findi
 
 def _sort_files(files: Iterable[str]) -> tuple[list[Place], list[Place], list[Finding]]:
     places, findings = _places(files)
-    names = {name.lower() for place in places for name in (place.name, without_photo_suffix(place.name))}
-
-    def is_mask(place: Place) -> bool:
-        bare_name = without_mask_suffix(place.name)
-        return place.role in MASK_WORDS or (bare_name != place.name and bare_name.lower() in names)
-
-    photos = [place for place in places if not is_mask(place) and place.role not in OTHER_MAP_WORDS]
-    masks = [place for place in places if is_mask(place)]
-    others = [place for place in places if place.role in OTHER_MAP_WORDS and not is_mask(place)]
+    masks = _masks_among(places)
+    rest = sorted(set(places) - set(masks), key=lambda place: place.file)
+    photos, others = ([p for p in rest if (p.role in OTHER_MAP_WORDS) == is_map] for is_map in (False, True))
     if not any(photo.role == "image" for photo in photos) and not match_masks(photos, masks + others):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
     return photos, masks, findings + _left_out(others, "edge, instance or other maps")
+
+
+def _masks_among(places: list[Place]) -> list[Place]:
+    """Those in a mask folder, and those named as another's mask."""
+    names = {name.lower() for place in places for name in (place.name, without_photo_suffix(place.name))}
+    return [
+        place
+        for place in places
+        if place.role in MASK_WORDS
+        or ((bare := without_mask_suffix(place.name)) != place.name and bare.lower() in names)
+    ]
 
 
 def _left_out(maps: list[Place], what: str) -> list[Finding]:
