@@ -25,7 +25,6 @@ from camoflow.components.datasets.video import is_video_file
 NORMALISED = (1, 1)
 MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
-_WRITTEN = ("overlays/", "masks/", "detections.", "examples.jpg")
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,7 @@ def recognise_images(files: Iterable[str]) -> Layout:
 
 def recognise_unlabelled(files: Sequence[str]) -> Layout:
     """Photos and videos. Whether labels lie beside them makes no difference, not even to the findings."""
-    # Pictures that `predict` wrote into the survey's folder are no photos of it.
-    earlier = [file.removesuffix("detections.json") for file in files if file.endswith("/detections.json")]
-    written = tuple(folder + part for folder in earlier for part in _WRITTEN)
-    layout = recognise_images(
-        f for f in files if not (f.lower().endswith(LABEL_SUFFIXES) or is_video_file(f) or f.startswith(written))
-    )
+    layout = recognise_images(f for f in files if not (f.lower().endswith(LABEL_SUFFIXES) or is_video_file(f)))
     photos = {without_suffix(entry.image_file).lower() for entry in layout.entries}
     for file in filter(is_video_file, files):
         if file.lower().endswith(".mov") and without_suffix(file).lower() in photos:
@@ -143,6 +137,10 @@ def _places(files: Iterable[str]) -> tuple[list[Place], list[Finding]]:
             prefix, role = folder_role(folder)
             places.append(Place(file, as_text(prefix + without_suffix(leaf)), role))
         else:
-            detail = "it is a video; --every reads it" if is_video_file(file) else "its suffix is not that of an image"
+            detail = (
+                "it is a video; `ingest --every` reads it"
+                if is_video_file(file)
+                else "its suffix is not that of an image"
+            )
             findings.append(Finding(file, "set_aside", "not_an_image", detail))
     return places, findings

@@ -12,6 +12,7 @@ from camoflow.components.errors import CamoflowError
 
 MAX_DEPTH = 32
 MAX_LINKS_TO_A_FOLDER = 16
+_RESULTS = ("overlays/", "masks/", "detections.", "examples.jpg")
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -65,8 +66,22 @@ def _is_second_name(link: Path, folder: Path, root: Path) -> bool:
 
 
 def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
-    """For a folder or a single file: the folder that the paths are relative to, and what `list_files` gives."""
-    return (path.parent, [path.name], []) if path.is_file() else (path, *list_files(path))
+    """The inputs in a folder, or a single file: the folder that their paths count from, and what `list_files` gives.
+
+    What `predict` wrote among them is left out. Its overlays are no photos, and its guesses no labels.
+    """
+    if path.is_file():
+        return path.parent, [path.name], []
+    files, findings = list_files(path)
+    tables = [file for file in files if file.rpartition("/")[2] == "detections.csv"]
+    folders = [
+        folder for table in tables if (path / (folder := table.removesuffix("detections.csv")) / "overlays").is_dir()
+    ]
+    findings += [
+        Finding(f"{folder}detections.csv", "marked", "results", "earlier results; not read") for folder in folders
+    ]
+    written = tuple(folder + part for folder in folders for part in _RESULTS)
+    return path, [file for file in files if not file.startswith(written)], findings
 
 
 def is_image_file(path: str) -> bool:

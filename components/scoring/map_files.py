@@ -7,7 +7,7 @@ from pathlib import Path
 
 from camoflow.components.datasets.images import UnreadableImage, decode_image, read_source
 from camoflow.components.datasets.layout import maps_by_name, recognise_masks
-from camoflow.components.datasets.listing import list_files
+from camoflow.components.datasets.listing import files_at, list_files
 from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
@@ -25,10 +25,12 @@ class Scored:
 
 
 def score_folders(predictions: Path, truth: Path) -> Scored:
-    masks, findings = _maps(truth)
-    maps, map_findings = _maps(predictions)
+    _, truth_files, findings = files_at(truth)
+    masks, strays = _maps(truth, truth_files)
+    files, unlisted = list_files(predictions)
+    maps, map_findings = _maps(predictions, files)
     paired = pair_by_name(masks, maps)
-    if not paired and (layout := recognise_masks(list_files(truth)[0])):
+    if not paired and (layout := recognise_masks(truth_files)):
         # Maps are named after photos, and some datasets name their masks otherwise.
         masks = {entry.name: str(entry.mask_file) for entry in layout.entries}
         paired = pair_by_name(masks, maps)
@@ -36,7 +38,7 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
         raise CamoflowError(
             f"No map in '{predictions}' has the name of a mask in '{truth}'. They are paired by name, without suffix."
         )
-    findings += map_findings
+    findings += strays + unlisted + map_findings
     unscored = [file for name, file in masks.items() if name not in paired]
     findings += [Finding(file, "set_aside", "no_prediction", "no map has this mask's name") for file in unscored]
     unused = sorted(set(maps.values()) - set(paired.values()))
@@ -59,7 +61,7 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
 
 def read_saved_maps(folder: Path, names: Sequence[str]) -> Iterator[bytes]:
     """The file of each name. A missing one is an error, as it would make a comparison unfair."""
-    paired = pair_by_name(names, _maps(folder)[0])
+    paired = pair_by_name(names, _maps(folder, list_files(folder)[0])[0])
     if missing := [name for name in names if name not in paired]:
         raise CamoflowError(
             f"'{folder}' lacks maps for {len(missing)} of the {len(names)} images, such as '{missing[0]}'."
@@ -85,10 +87,9 @@ def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:
     return paired
 
 
-def _maps(folder: Path) -> tuple[dict[str, str], list[Finding]]:
-    files, findings = list_files(folder)
+def _maps(folder: Path, files: Sequence[str]) -> tuple[dict[str, str], list[Finding]]:
     maps, strays = maps_by_name(files)
     for namesakes in maps.values():
         if len(namesakes) > 1:
             raise CamoflowError(f"'{folder}' has several maps with one name: {', '.join(namesakes)}. Keep one.")
-    return {name: namesakes[0] for name, namesakes in maps.items()}, findings + strays
+    return {name: namesakes[0] for name, namesakes in maps.items()}, strays

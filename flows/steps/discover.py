@@ -54,6 +54,7 @@ def discover(
     Videos among the scenes give a frame `every` so many seconds, by default 1.
     Each of `settings` goes to the pseudo data, the detector or both, whichever has it.
     """
+    check_name(name)
     check_name(f"{name}-pseudo")
     architecture = preset_named(preset).architecture
     kind = model_class(architecture)

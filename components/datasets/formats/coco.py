@@ -33,9 +33,7 @@ def parse_coco(data: bytes) -> list[CocoImage] | None:
     if not (isinstance(document, dict) and "images" in document and "annotations" in document):
         return None
     try:
-        names = {
-            str(category["id"]): as_text(str(category["name"])).strip() for category in document.get("categories") or ()
-        }
+        names = {str(category["id"]): _name_of(category) for category in document.get("categories") or ()}
         annotations = defaultdict(list)
         for annotation in document["annotations"]:
             annotations[str(annotation["image_id"])].append(annotation)
@@ -133,3 +131,7 @@ def _runs(compressed: str) -> list[int]:
             runs.append(value - ((code & 16) << (shift - 4)) + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
     return runs
+
+
+def _name_of(category: dict[str, Any]) -> str:
+    return as_text(str(category["id"] if category["name"] in (None, "") else category["name"])).strip()

@@ -100,9 +100,11 @@ def test_stored_frames_give_the_table_of_their_video(tmp_path, blobs):
     assert "--every" in read_folder(folder, blobs).findings[0].detail
 
 
-def test_results_within_the_survey_are_not_taken_for_photos(tmp_path):
+def test_results_within_the_survey_are_taken_neither_for_photos_nor_for_labels(tmp_path, blobs):
     write(tmp_path, {"a.jpg": flat(50)})
     assert table(survey_at(tmp_path), tmp_path / "first")[1] == table(survey_at(tmp_path), tmp_path / "second")[1]
+    dataset = read_folder(tmp_path, blobs).dataset
+    assert (dataset.kind, len(dataset.samples)) == ("images", 1)
 
 
 def test_photos_with_a_position_are_mapped_with_their_counts(tmp_path):
