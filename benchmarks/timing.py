@@ -12,7 +12,7 @@ from typing import TypeVar
 
 HEADER = "| Step | camoflow | Peer | Speed-up | Peak MB |\n|---|---|---|---|---|"
 ROOT = Path(__file__).parent.parent
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 
 Result = TypeVar("Result")
 

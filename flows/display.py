@@ -87,7 +87,10 @@ def show_published(published: "Published") -> None:
     show_findings(published.findings)
     accepted, rejected = (published.counts.get(f"{kind}_candidates", 0) for kind in ("accepted", "rejected"))
     if accepted or rejected:
-        say(f"{accepted / (accepted + rejected):.0%} of the candidates were accepted; `browse` shows the others.")
+        others = "; `browse` shows the others" if rejected else ""
+        say(
+            f"{accepted} of {accepted + rejected} candidates were accepted ({accepted / (accepted + rejected):.0%}){others}."
+        )
     say(
         f"Stored {published.reference}: {published.samples} samples {_KINDS[published.kind]} "
         f"({_counts(published.counts)}; {published.reused} reused)."

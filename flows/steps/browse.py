@@ -17,8 +17,9 @@ from camoflow.flows.steps.evaluate import score_dataset, truth_for
 from camoflow.flows.steps.ingest import Source
 from camoflow.infra.services import running
 from camoflow.infra.viewer.connection import app_service, connected
+from camoflow.infra.viewer.samples import Shown, Verdict
 from camoflow.infra.viewer.tags import keep_all_tags
-from camoflow.infra.viewer.views import VERSION, Row, Shown, Verdict, build_view
+from camoflow.infra.viewer.views import VERSION, Row, build_view
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)

@@ -1,51 +1,24 @@
 """Building a FiftyOne dataset from samples and what models made of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from camoflow.components.datasets.blobs import load_added, load_mask
-from camoflow.components.datasets.export import whole_file
-from camoflow.components.datasets.images import encode_png
-from camoflow.components.datasets.location import location_of
-from camoflow.components.datasets.masks import as_grey
-from camoflow.components.datasets.reviews import Review
-from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.datasets.location import Location, location_of
 from camoflow.components.errors import CamoflowError
-from camoflow.components.files import write_whole
-from camoflow.components.hashing import content_hash
-from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
+from camoflow.components.parallel import in_threads
 from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
 from camoflow.components.progress import track
-from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.infra.reviews import reviews_of
-from camoflow.infra.viewer.tags import OWN_TAGS, RECORD, every_slice, fields_of, keep_tags
+from camoflow.infra.viewer.samples import Shown, as_fiftyone, write_files
+from camoflow.infra.viewer.tags import every_slice, fields_of, keep_tags
 from camoflow.infra.workspace import Workspace
 
 VERSION = 2  # raise it when a view shows more, so that old ones are built again
 _WORST_SHOWN = 50
-_OUTCOMES = {HIT: "true positive", FALSE_ALARM: "false positive", IGNORED: "in a crowd"}
 _OUTCOME_COLOURS = {"true positive": "#29b6f6", "false positive": "#ff1744", "in a crowd": "#bdbdbd"}
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What one model made of one sample."""
-
-    prediction: SavedPrediction
-    scores: Mapping[str, float]
-    leak: str | None
-    truth: Sequence[Box] | None = None  # what its boxes are judged against
-
-
-@dataclass(frozen=True)
-class Shown:
-    sample: Sample
-    verdicts: Mapping[str, Verdict]  # by the model's field name
-    rejected: bool = False
 
 
 Row = Mapping[str, Shown]  # slice → sample; the samples of a row are shown side by side
@@ -71,11 +44,15 @@ def build_view(workspace: Workspace, name: str, key: str, make_rows: Callable[[]
         grouped = any(len(row) > 1 for row in rows)
         if grouped:
             dataset.add_group_field("pair", default="generated")
-        samples = []
+
+        def read(shown: Shown) -> tuple[dict[str, str], Location | None]:
+            return write_files(workspace, shown), location_of(workspace.store.blobs.read(shown.sample.image))
+
+        samples, prepared = [], in_threads(read, (shown for row in rows for shown in row.values()))
         for row in track(rows, "Preparing samples"):
             group = fo.Group()
             for slice_name, shown in row.items():
-                samples.append(_as_fiftyone(workspace, shown, reviews.get(shown.sample.identity)))
+                samples.append(as_fiftyone(shown, *next(prepared), reviews.get(shown.sample.identity)))
                 if grouped:
                     samples[-1]["pair"] = group.element(slice_name)
         dataset.add_samples(samples, dynamic=True)
@@ -92,73 +69,6 @@ def _has_its_files(dataset: Any) -> bool:
     paths = {fo.Segmentation: "mask_path", fo.Heatmap: "map_path"}
     columns = ["filepath", *(f"{name}.{path}" for kind, path in paths.items() for name in fields_of(dataset, kind))]
     return all(Path(file).exists() for column in every_slice(dataset).values(columns) for file in column if file)
-
-
-def _as_fiftyone(workspace: Workspace, shown: Shown, review: Review | None) -> Any:
-    import fiftyone as fo
-
-    sample, blobs = shown.sample, workspace.store.blobs
-
-    def on_disk(data: bytes, suffix: str = ".png") -> str:
-        file = workspace.cache("media") / f"{content_hash(data)[:32]}{suffix}"
-        write_whole(file, data)
-        return str(file)
-
-    leaks = [verdict.leak for verdict in shown.verdicts.values() if verdict.leak]
-    states = (shown.rejected, leaks, sample.note and not shown.rejected)
-    item = fo.Sample(
-        on_disk(*whole_file(sample, blobs)),
-        tags=[
-            *(tag for tag, applies in zip(OWN_TAGS, states, strict=True) if applies),
-            *(review.tags if review else ()),
-        ],
-        metadata=fo.ImageMetadata(width=sample.width, height=sample.height),
-    )
-    fields: dict[str, Any] = {"name": sample.name, "category": sample.category, "note": sample.note}
-    fields |= {
-        "leak": leaks[0] if leaks else None,
-        "identity": sample.identity,
-        "record": RECORD.dump_json(sample).decode(),
-    }
-    if location := location_of(blobs.read(sample.image)):
-        fields["location"] = fo.GeoLocation(point=list(location))
-    if sample.mask:
-        fields["mask"] = fo.Segmentation(mask_path=on_disk(encode_png(as_grey(load_mask(sample, blobs)))))
-    if sample.boxes:
-        fields["truth"] = _detections(sample.boxes, sample)
-    if sample.edits:
-        first = sample.edits[0]
-        fields["added"] = fo.Segmentation(mask_path=on_disk(encode_png(as_grey(load_added(sample, blobs)))))
-        fields["region"] = _detections([Box(e.region, e.prompt or e.kind, e.score) for e in sample.edits], sample)
-        fields |= {"prompt": first.prompt, "gate_score": first.score, "seed": first.seed}
-    if review and (tagged := [entry for entry in review.boxes if entry.tags]):
-        fields["reviewed"] = _detections([t.box for t in tagged], sample, tags=[list(t.tags) for t in tagged])
-    for model, verdict in shown.verdicts.items():
-        kept = [box for box in verdict.prediction.boxes if box.kept]
-        marks = {} if verdict.truth is None else {"outcome": [_OUTCOMES[x] for x in match(kept, verdict.truth)[0]]}
-        if verdict.prediction.map:
-            fields[model] = fo.Heatmap(map_path=on_disk(blobs.read(verdict.prediction.map)), range=[0, 255])
-        fields[f"{model}_objects"] = _detections(kept, sample, **marks)
-        fields |= {f"{model}_{metric}": value for metric, value in verdict.scores.items()}
-    item.update_fields({field: value for field, value in fields.items() if value is not None})
-    return item
-
-
-def _detections(boxes: Sequence[Box], sample: Sample, **attributes: Sequence[object]) -> Any:
-    import fiftyone as fo
-
-    detections = []
-    for position, box in enumerate(boxes):
-        left, top, right, bottom = box.xyxy
-        shares = [
-            left / sample.width,
-            top / sample.height,
-            (right - left) / sample.width,
-            (bottom - top) / sample.height,
-        ]
-        own = {name: values[position] for name, values in attributes.items()}
-        detections.append(fo.Detection(label=box.label, bounding_box=shares, confidence=box.score, **own))
-    return fo.Detections(detections=detections)
 
 
 def _show_everything(dataset: Any) -> None:
