@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 
 from benchmarks.inputs import add_options, full_path, inputs_from
 from benchmarks.timing import HEADER
+from camoflow.components.camdiff.settings import DIFFUSION_PRESETS
 from camoflow.components.runtime import reuse_freed_memory
 
 GROUPS = {
@@ -42,6 +43,8 @@ def main() -> None:
         parser.add_argument(f"--{name}", default=default, help=default or "a folder; full size and random by default")
     parser.add_argument("--device", default="cuda", help="of the GPU's rows")
     parser.add_argument("--modes", nargs="+", choices=["eager", "compiled"], default=["eager", "compiled"])
+    parser.add_argument("--presets", nargs="+", choices=DIFFUSION_PRESETS, default=DIFFUSION_PRESETS)
+    parser.add_argument("--candidates", type=int, default=96)
     parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 16, 32], help="that diffusers is timed at")
     parser.add_argument("--repeats", type=int, default=2, help="of each of those")

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from time import perf_counter
 from typing import Any
 from unittest.mock import patch
@@ -21,8 +21,9 @@ from benchmarks.timing import Cost, Row, finished, time_call
 from camoflow.components.architectures import model_class
 from camoflow.components.camdiff.diffusion import DiffusionGenerator
 from camoflow.components.camdiff.generation import generate
+from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import DIFFUSION_PRESETS, DiffusionSettings
-from camoflow.components.datasets.blobs import MemoryBlobs, load_image
+from camoflow.components.datasets.blobs import MemoryBlobs, load_image, load_mask
 from camoflow.components.datasets.images import resize
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.model import Model
@@ -30,7 +31,6 @@ from camoflow.components.training.data import TrainingData, split_for_training
 from camoflow.components.training.loop import fit
 
 MAX_LATENT_ERROR = {"cpu": 1e-3, "cuda": 0.05}  # relative; half precision drifts over the steps
-_BATCHES_TIMED = 4
 
 
 def inpaint(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
@@ -38,7 +38,11 @@ def inpaint(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
     from diffusers import StableDiffusionInpaintPipeline
 
     device, blobs, size = torch.device(options.device), MemoryBlobs(), max(options.batch_sizes)
-    photos = read_folder(inputs.many(_BATCHES_TIMED * size / inputs.scale) / "data", blobs).dataset
+    photos = read_folder(inputs.many(2 * options.candidates / inputs.scale) / "data", blobs).dataset
+    roomy = (
+        s for s in photos.samples if free_regions(load_mask(s, blobs), DiffusionSettings(), np.random.default_rng())
+    )
+    photos = photos.only(islice(roomy, options.candidates))
     folders = options.inpainter or save_inpainter(inputs.scratch), options.gate or save_gate(inputs.scratch)
     settings = DiffusionSettings(
         inpainter=folders[0], gate=folders[1], steps=options.steps, attempts=1, batch_size=min(size, 16)
@@ -59,8 +63,8 @@ def inpaint(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
     best = min(peer, key=peer.__getitem__)
     stock = None
     for compiling in options.modes:
-        for preset, changes in DIFFUSION_PRESETS.items():
-            generator = DiffusionGenerator(replace(settings, **changes), blobs, device)
+        for preset in options.presets:
+            generator = DiffusionGenerator(replace(settings, **DIFFUSION_PRESETS[preset]), blobs, device)
             title = f"An inpainting candidate, `{preset}`, {compiling}"
             # The estimate that a CPU run starts with is no part of the work.
             with patch.object(generator, "_announce_duration"):
@@ -68,10 +72,8 @@ def inpaint(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
                     generator.inpainter.compile_for(settings.batch_size)
                 batch = [[x] * settings.batch_size for x in (image, hole, "a cat")]
                 yield Row(f"{title}: the first batch", _cost(partial(_check, generator, batch, wanted, preset)))
-                made: list[Any] = []
-                cost = _cost(lambda g=generator, made=made: made.append(generate(photos, g)))
-            candidates = made[0].counts["edited"] + len(made[0].dataset.rejected)
-            each = replace(cost, seconds=cost.seconds / candidates)
+                cost = _cost(partial(generate, photos, generator))
+            each = replace(cost, seconds=cost.seconds / len(photos.samples))
             for number in dict.fromkeys((best, min(peer))):
                 yield Row(f"{title}; the peer draws {number} at a time", each, peer[number])
 

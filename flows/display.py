@@ -88,9 +88,8 @@ def show_published(published: "Published") -> None:
     accepted, rejected = (published.counts.get(f"{kind}_candidates", 0) for kind in ("accepted", "rejected"))
     if accepted or rejected:
         others = "; `browse` shows the others" if rejected else ""
-        say(
-            f"{accepted} of {accepted + rejected} candidates were accepted ({accepted / (accepted + rejected):.0%}){others}."
-        )
+        total = accepted + rejected
+        say(f"{accepted} of {total} candidates were accepted ({accepted / total:.0%}){others}.")
     say(
         f"Stored {published.reference}: {published.samples} samples {_KINDS[published.kind]} "
         f"({_counts(published.counts)}; {published.reused} reused)."

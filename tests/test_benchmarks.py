@@ -31,6 +31,7 @@ def run(module, *arguments, absent=()):
 
 def test_the_gpu_rows_run_on_components_and_diffusers_alone(tiny):
     models = ["--inpainter", tiny.inpainter, "--gate", tiny.clip, "--vit", tiny.vit, "--baselines", "pfnet"]
+    models += ["--candidates", 3]
     small = ["--device", "cpu", "--modes", "eager", "--steps", 2, "--batch-sizes", 1, 2, "--scale", 0.005]
     table = run(
         "__main__", "gpu", *models, *small, "--set", json.dumps(tiny.settings("pfnet") | {"epochs": 2}), absent=ABSENT

@@ -25,6 +25,7 @@ from camoflow.components.datasets.video import is_video_file
 NORMALISED = (1, 1)
 MAPS_LEFT_OUT = "maps_left_out"
 LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml")
+_A_VIDEO = "it is a video; `ingest --every` reads it"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def _sort_files(files: Iterable[str]) -> tuple[list[Place], list[Place], list[Fi
     masks = _masks_among(places)
     rest = sorted(set(places) - set(masks), key=lambda place: place.file)
     photos, others = ([p for p in rest if (p.role in OTHER_MAP_WORDS) == is_map] for is_map in (False, True))
-    if not any(photo.role == "image" for photo in photos) and not match_masks(photos, masks + others):
+    looks_like_a_dataset = masks and any(photo.role == "image" for photo in photos)
+    if (masks or others) and not looks_like_a_dataset and not match_masks(photos, masks + others):
         # Folders such as "face masks" or "river edge" that label nothing hold photos.
         return [Place(place.file, as_text(without_suffix(place.file)), "") for place in places], [], findings
     return photos, masks, findings + _left_out(others, "edge, instance or other maps")
@@ -137,10 +139,6 @@ def _places(files: Iterable[str]) -> tuple[list[Place], list[Finding]]:
             prefix, role = folder_role(folder)
             places.append(Place(file, as_text(prefix + without_suffix(leaf)), role))
         else:
-            detail = (
-                "it is a video; `ingest --every` reads it"
-                if is_video_file(file)
-                else "its suffix is not that of an image"
-            )
+            detail = _A_VIDEO if is_video_file(file) else "its suffix is not that of an image"
             findings.append(Finding(file, "set_aside", "not_an_image", detail))
     return places, findings

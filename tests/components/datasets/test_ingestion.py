@@ -54,6 +54,11 @@ def test_plain_folders_keep_every_photo(tmp_path, blobs):
     assert [sample.name for sample in dataset.samples] == ["face masks/a", "river/a.jpg", "river/a.png"]
 
 
+def test_a_place_called_edge_beside_a_folder_called_photos_holds_photos(tmp_path, blobs):
+    files = {"photos/a.jpg": photo(0), "river edge/b.jpg": photo(1)}
+    assert len(read_folder(write(tmp_path, files), blobs).dataset.samples) == 2
+
+
 def palette_mask():
     image = Image.fromarray(MASK.astype(np.uint8), "P")
     image.putpalette([0, 0, 0, 128, 0, 0])
