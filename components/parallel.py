@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_CORES = 16
+FAR_AHEAD = 256  # for small results, so that one huge image does not leave the other threads waiting
 
 
 def cores() -> int:
@@ -32,7 +33,8 @@ def in_threads(
     if workers == 1 and not ahead:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(workers) as pool:
+    pool = ThreadPoolExecutor(workers)
+    try:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
@@ -40,6 +42,8 @@ def in_threads(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

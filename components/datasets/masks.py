@@ -36,7 +36,7 @@ def read_mask(data: bytes) -> tuple[Mask, list[Repair]]:
     if are_ids:
         return _all_but_black(values), [("mask_values", "its values are colours or ids; all but black is object")]
     bright = values > 128
-    if cv2.countNonZero(cv2.inRange(values, np.array(1), np.array(254))) == 0:
+    if np.count_nonzero(values) == np.count_nonzero(values == 255):
         return bright, []
     levels = np.flatnonzero(cv2.calcHist([values], [0], None, [256], [0, 256]))
     if not lossy and (levels[-1] <= 128 or (len(levels) == 2 and levels[0] == 0)):

@@ -45,17 +45,20 @@ def weighted_f(prediction: Pixels, truth: Mask, values: Floats, background_error
     window = around(min(max(beyond, _RADIUS), _REACH))
 
     outside = (~truth[window]).view(np.uint8)
-    stretched = cv2.LUT(prediction[window], table)
+    stretched: Floats = cv2.LUT(prediction[window], table)
     distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    nearness = cv2.exp(np.minimum(distance, _REACH) * np.float32(-np.log(2) / _HALVING_DISTANCE))
-    discount = cv2.mean(nearness * stretched, outside)[0] * np.count_nonzero(outside)
-    false_positives = 2 * background_error - discount
-
     near = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(around(_RADIUS), window, strict=True))
     inside, error = np.ascontiguousarray(truth[window][near]), 1 - stretched[near]
-    _spread_to_rim(error, inside, np.ascontiguousarray(distance[near]))
+    _spread_to_rim(error, inside, distance[near])
+
+    # In place, as fresh memory for a large photo costs more than the arithmetic.
+    nearness = np.minimum(distance, _REACH, out=distance)
+    nearness *= np.float32(-np.log(2) / _HALVING_DISTANCE)
+    stretched *= cv2.exp(nearness, nearness)
+    false_positives = 2 * background_error - cv2.mean(stretched, outside)[0] * np.count_nonzero(outside)
+
     smoothed = cv2.sepFilter2D(error, -1, _KERNEL, _KERNEL, borderType=cv2.BORDER_CONSTANT)
-    recall = 1 - cv2.mean(cv2.min(error, smoothed), inside.view(np.uint8))[0]
+    recall = 1 - cv2.mean(cv2.min(error, smoothed, smoothed), inside.view(np.uint8))[0]
     true_positives = recall * np.count_nonzero(inside)
     precision = true_positives / (true_positives + false_positives + np.spacing(1))
     return float(2 * recall * precision / (recall + precision + np.spacing(1)))
@@ -66,7 +69,7 @@ def _spread_to_rim(error: Floats, inside: Mask, distance: Floats) -> None:
     rim = np.flatnonzero((distance < _RADIUS * 2**0.5 + 0.01) & ~inside)
     width, pad = inside.shape[1], 4
     padded = cv2.copyMakeBorder(inside.view(np.uint8), pad, pad, pad, pad, cv2.BORDER_CONSTANT, value=0)
-    squared = np.rint(distance.ravel()[rim] ** 2).astype(np.intp)
+    squared = np.rint(distance[np.divmod(rim, width)] ** 2).astype(np.intp)
     padded_rim = rim + rim // width * 2 * pad + pad * (width + 2 * pad + 1)
     hits = padded.ravel()[padded_rim[:, None] + (_OFFSETS @ (width + 2 * pad, 1))[squared]]
     error.ravel()[rim] = error.ravel()[rim + (_OFFSETS @ (width, 1))[squared, hits.argmax(axis=1)]]

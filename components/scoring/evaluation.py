@@ -10,7 +10,7 @@ from camoflow.components.datasets.images import Pixels, decode_image
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
-from camoflow.components.parallel import in_threads
+from camoflow.components.parallel import FAR_AHEAD, in_threads
 from camoflow.components.progress import track
 
 Metrics = dict[str, float]
@@ -60,7 +60,8 @@ def score_maps(
         shares = {name: flagged(probabilities, area) for name, area in areas.items()}
         return score_mask(probabilities, mask), {name: x for name, x in shares.items() if x is not None}
 
-    measured = list(track(in_threads(measure, zip(samples, predicted, strict=True)), "Scoring", len(samples)))
+    pairs = zip(samples, predicted, strict=True)
+    measured = list(track(in_threads(measure, pairs, ahead=FAR_AHEAD), "Scoring", len(samples)))
     unseen = [result for sample, result in zip(samples, measured, strict=True) if sample.name not in leaked]
 
     def summary(results: Sequence[tuple[MaskScore, Metrics]]) -> Metrics:

@@ -12,7 +12,7 @@ from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 from camoflow.components.metrics.masks import MaskScore, per_image, score_mask, summarise
-from camoflow.components.parallel import in_threads
+from camoflow.components.parallel import FAR_AHEAD, in_threads
 from camoflow.components.progress import track
 
 
@@ -54,7 +54,7 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
             # Leaving it out would change the score.
             raise CamoflowError(f"'{file}' cannot be scored: {error}. Replace or remove it.") from error
 
-    scores = list(track(in_threads(measure, paired), "Scoring", len(paired)))
+    scores = list(track(in_threads(measure, paired, ahead=FAR_AHEAD), "Scoring", len(paired)))
     rows = dict(zip(paired, per_image(scores, scores), strict=True))
     return Scored(len(scores), summarise(scores), tuple(findings), rows)
 
