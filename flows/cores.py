@@ -1,6 +1,9 @@
 """Shards of light work on all of this machine's cores. Threads would wait for each other's turn at the interpreter."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -15,7 +18,6 @@ from camoflow.infra.workspace import Workspace
 MIN_JOBS = 500  # fewer are done before the processes would have started
 _SHARD_SIZE = 32
 _ONE_THREAD = dict.fromkeys(("CAMOFLOW_CORES", "OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS"), "1")
-_IDLE_SECONDS = 30  # after which the processes of a killed command end
 
 _work: list[Work[Any, Any]] = []  # in each of the processes
 
@@ -32,10 +34,8 @@ def on_cores(setup: Setup[Job, Result]) -> Work[Job, Result]:
         # Unlike multiprocessing, it neither forks our threads nor runs the user's script again.
         from loky import ProcessPoolExecutor
 
-        arguments = (setup, Workspace(workspace.root, workspace.store_location))
-        pool = ProcessPoolExecutor(
-            cores(), timeout=_IDLE_SECONDS, initializer=_start, initargs=arguments, env=_ONE_THREAD
-        )
+        arguments = (setup, Workspace(workspace.root, workspace.store_location), os.getpid())
+        pool = ProcessPoolExecutor(cores(), initializer=_start, initargs=arguments, env=_ONE_THREAD)
         try:
             shards = [pool.submit(_run_shard, shard) for shard in batches(jobs, _SHARD_SIZE)]
             import_module("camoflow.data_contracts.contracts")  # needed next, and seconds to load
@@ -49,11 +49,19 @@ def on_cores(setup: Setup[Job, Result]) -> Work[Job, Result]:
     return run
 
 
-def _start(setup: Setup[Any, Any], workspace: Workspace) -> None:
+def _start(setup: Setup[Any, Any], workspace: Workspace, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the command's to handle
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     reuse_freed_memory()
     collect_garbage_rarely()
     _work.append(setup(workspace))
+
+
+def _end_with(parent: int) -> None:
+    """After a `kill -9` of the command, this process would wait on its queues for ever."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def _run_shard(jobs: Sequence[Any]) -> list[Any]:

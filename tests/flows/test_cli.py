@@ -1,8 +1,11 @@
+import os
 import re
+import resource
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 import camoflow
 from camoflow.components.datasets.sample import Finding
@@ -10,7 +13,7 @@ from camoflow.components.errors import CamoflowError
 from camoflow.flows.display import show_findings
 from camoflow.flows.options import spread_lists
 from camoflow.flows.recipes import TEMPLATES, init, read_recipe
-from tests.helpers import cli, write
+from tests.helpers import cli, encoded, photo, write
 
 
 def test_json_is_one_object_and_light_commands_load_no_torch(workspace, drawn):
@@ -131,3 +134,26 @@ def test_a_mistyped_key_at_any_depth_suggests_the_right_one(tmp_path, text, mean
 def test_a_files_name_gives_the_terminal_no_orders(capsys):
     show_findings([Finding("[red]\x1b[2Ja.jpg", "set_aside", "undecodable", "why")])
     assert "[red]\\x1b[2Ja.jpg" in capsys.readouterr().out
+
+
+def test_input_past_the_limits_is_refused_under_a_cap_on_memory_and_time(workspace, tmp_path):
+    def capped():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    laughs = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
+    yolo = {"images/a.jpg": photo(), "labels/a.txt": "0 .5 .5 .2 .2"}
+    cases = {
+        "pixels": {"a.png": encoded(Image.new("1", (20_000, 20_000)))},
+        "aliases": yolo | {"data.yaml": laughs + "names: *a30"},
+        "recursion": {"a.jpg": photo(), "a.json": "[" * 10**6},
+        "bytes": {"a.jpg": photo(), "a.json": ""},
+    }
+    for cause, files in cases.items():
+        folder = write(tmp_path / str(len(cause)), files)
+        if cause == "bytes":
+            os.truncate(folder / "a.json", 10**11)
+        done = cli(
+            "ingest", folder, "--name", "a", ok=False, preexec_fn=capped, env=os.environ | {"CAMOFLOW_CORES": "2"}
+        )
+        assert cause in done.stderr

@@ -7,10 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import camoflow
 from benchmarks.crashes import STAGES, Crashes
+from camoflow.flows.cores import MIN_JOBS
+from camoflow.infra.processes import find_process
 from camoflow.infra.storage import keys
 from camoflow.infra.workspace import Workspace
 from tests.helpers import COMMAND, cli, free_port, new_bucket, photo, wait_for, write
@@ -147,3 +150,14 @@ def test_two_gloo_ranks_train_one_model(workspace, drawn, tiny):
     first, *_, last = (point.value for point in client.get_metric_history(trained.run_id, "loss"))
     assert last < first
     assert camoflow.evaluate("moths", drawn / "test").datasets["test"].images == 6
+
+
+def test_the_processes_of_a_killed_command_end_too(workspace, tmp_path):
+    write(tmp_path / "many", {f"{n}.jpg": photo(n) for n in range(MIN_JOBS)})
+    arguments = [*COMMAND, "ingest", tmp_path / "many", "--name", "many"]
+    with psutil.Popen(arguments, env=os.environ | {"CAMOFLOW_CORES": "2"}) as command:
+        wait_for(lambda: any(workspace.store.storage.listing("blobs")))
+        children = command.children()
+        command.kill()
+    assert len(children) >= 2
+    wait_for(lambda: not any(find_process(f"{c.pid}:{c.create_time() - psutil.boot_time()}") for c in children), 20)
