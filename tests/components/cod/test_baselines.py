@@ -58,7 +58,7 @@ def test_onnx_gives_what_predict_gives(architecture, build, hidden, salient, blo
 
 @pytest.mark.slow
 @needs_real_data
-@pytest.mark.parametrize(("architecture", "rate"), zip(BASELINES, (1e-3, 0.01, 1e-3, 0.05), strict=True))
+@pytest.mark.parametrize(("architecture", "rate"), [*zip(BASELINES, (1e-3, 0.01, 1e-3, 0.05), strict=True)])
 def test_each_baseline_fits_eight_real_images(architecture, rate):
     blobs = MemoryBlobs()
     samples = read_folder(REAL_DATA / "cod/train", blobs).dataset.samples
