@@ -14,7 +14,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.timing import Cost, Row, time_call, time_command, time_python
 from camoflow.infra.workspace import Workspace
 
-REPEATS = 3  # the best counts, on both sides, so that neither pays for a cold disk cache
+REPEATS = 3  # the best counts, so that a short run does not pay for a cold disk cache
 
 
 def score(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:

@@ -1,12 +1,14 @@
 """Where networks run, at which precision, and how many images at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import torch
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.parallel import Item, Result, batches, in_threads
+from camoflow.components.progress import track
 
 _GPU_BATCH = 16
 _MAX_LANES = 4  # each holds a whole image's activations
@@ -61,6 +63,13 @@ def on_device(
     finally:
         if lanes > 1:
             torch.set_num_threads(threads)  # what new threads start with
+
+
+def each_on_device(
+    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device, description: str
+) -> Iterator[Result]:
+    """`on_device` for work that takes one item at a time, with progress."""
+    return track(on_device(partial(map, work), items, device), description, len(items))
 
 
 def _use_threads(count: int) -> None:

@@ -21,7 +21,7 @@ from camoflow.components.datasets.blobs import Blobs, load_added, load_image, lo
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import mixed_precision, on_device
+from camoflow.components.devices import each_on_device, mixed_precision, on_device
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, load_dino, patch_grid, tap_tokens
 from camoflow.components.errors import require
 from camoflow.components.model import Batch, Example, Prediction
@@ -175,19 +175,16 @@ class DinoCod(Segmenter[DinoCodSettings]):
         return [Look(*parts) for parts in zip(pixels, features, logits[:, 0], strict=True)]
 
     def _objects_of(self, samples: Sequence[Sample], data: TrainingData, hidden: bool) -> Iterator[ObjectExample]:
-        def described(batch: list[Sample]) -> Iterator[list[ObjectExample]]:
-            for sample in batch:
-                masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
-                image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
-                (look,) = self._look_at([image])
-                yield [
-                    ObjectExample(
-                        describe(area[None], look.features, look.pixels, len(DEPTHS))[0].cpu(), is_hidden, weight
-                    )
-                    for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden)
-                ]
+        def objects_in(sample: Sample) -> list[ObjectExample]:
+            masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
+            image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
+            (look,) = self._look_at([image])
+            return [
+                ObjectExample(describe(area[None], look.features, look.pixels, len(DEPTHS))[0].cpu(), is_hidden, weight)
+                for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden)
+            ]
 
-        return chain.from_iterable(track(on_device(described, samples, self.device), "Scoring objects", len(samples)))
+        return chain.from_iterable(each_on_device(objects_in, samples, self.device, "Scoring objects"))
 
 
 class _WithBackbone(nn.Module):

@@ -111,12 +111,13 @@ def fit_boxes(
 
 def _turn_for(frame: tuple[int, int] | None, image: Preview, drawn_unturned: bool) -> tuple[int, list[Repair]]:
     """The orientation to apply to an image's boxes."""
-    turned = [(BOXES_TURNED, f"its boxes were turned to follow its EXIF orientation {image.orientation}")]
     if image.orientation == 1:
         return 1, []
-    has_shape = frame is not None and frame != NORMALISED and image.orientation >= 5
-    if frame and has_shape and aspects_agree(frame, image) != aspects_agree(frame[::-1], image):
-        return (image.orientation, turned) if aspects_agree(frame, image) else (1, [])
+    turned = [(BOXES_TURNED, f"its boxes were turned to follow its EXIF orientation {image.orientation}")]
+    if frame and frame != NORMALISED and image.orientation >= 5:
+        fits_turned, fits_upright = aspects_agree(frame, image), aspects_agree(frame[::-1], image)
+        if fits_turned != fits_upright:
+            return (image.orientation, turned) if fits_turned else (1, [])
     if drawn_unturned:
         return image.orientation, turned
     detail = f"it has EXIF orientation {image.orientation}; its boxes are taken to be drawn on the upright photo"

@@ -17,7 +17,7 @@ from camoflow.components.datasets.boxes import areas, corners_of, ious
 from camoflow.components.datasets.images import Floats, Pixels
 from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Box, Sample
-from camoflow.components.devices import fast_dtype, mixed_precision, on_device
+from camoflow.components.devices import each_on_device, fast_dtype, mixed_precision
 from camoflow.components.dino import FrozenDino, dino_width
 from camoflow.components.discovery.centre_head import STRIDE, CentreHead, centre_loss, peaks, targets
 from camoflow.components.discovery.crop_check import CropCheck, crop, embed, embed_examples
@@ -130,7 +130,7 @@ class Exemplar(Detector[ExemplarSettings]):
         return {"threshold": float(self.threshold), "zoom": float(self.zoom), "margin": float(self.margin)}
 
     def _each(self, work: Callable[[Sample], Result], samples: Sequence[Sample], description: str) -> list[Result]:
-        return list(track(on_device(partial(map, work), samples, self.device), description, len(samples)))
+        return list(each_on_device(work, samples, self.device, description))
 
     def _pyramid(self, image: Pixels, zoom: float) -> list[Level]:
         return list(levels(image, zoom, self.dino, self.device, self.feature_cache))

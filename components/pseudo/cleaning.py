@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,10 +13,9 @@ from torch.nn import functional as F
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.images import Floats, Mask
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import on_device
+from camoflow.components.devices import each_on_device
 from camoflow.components.dino import PATCH, FrozenDino, patch_grid
 from camoflow.components.discovery.pyramid import DEPTHS, WINDOW, levels
-from camoflow.components.progress import track
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 
@@ -54,7 +52,7 @@ class ObjectFinder:
             # Interpolating, and cutting low, adds half a patch of margin.
             return np.asarray(cv2.resize(suspects, (scene.width, scene.height), interpolation=cv2.INTER_LINEAR) > 0.05)
 
-        return track(on_device(partial(map, suspects_in), scenes, self.device), "Searching the scenes", len(scenes))
+        return each_on_device(suspects_in, scenes, self.device, "Searching the scenes")
 
     def _probe(self, scenes: Sequence[Sample], blobs: Blobs) -> tuple[Tensor, Tensor]:
         side = WINDOW * PATCH

@@ -16,7 +16,7 @@ _SHARES = np.linspace(0, 1, 256)
 def vary_object(sprite: Pixels, rule: str, side: float, rng: np.random.Generator) -> Pixels:
     """RandPaste only sizes it; AugColor also recolours it; AugReal also turns, warps and blurs it.
 
-    Given only a sprite's alpha, it draws the same numbers and gives only the alpha, for a third of the work.
+    Given only a sprite's alpha, it draws the same numbers and gives only the alpha.
     """
     sprite = at_most(sprite, round(2 * side))
     if rule != "randpaste":
@@ -90,7 +90,7 @@ def _deform(sprite: Pixels, side: float, rng: np.random.Generator) -> Pixels:
     warped = cv2.warpPerspective(alpha_of(sprite) if sprite.ndim == 3 else sprite, matrix, size)
     tight = slices(bounding_box(warped > 127) or (0, 0, 1, 1))
     if sprite.ndim == 3:
-        # Cubic interpolation takes three times as long, and shows only where the result is not shrunk afterwards.
+        # Cubic interpolation is slower, and shows only where the result is not shrunk afterwards.
         quality = cv2.INTER_CUBIC if max(width, height) < 1.5 * side else cv2.INTER_LINEAR
         smooth = cv2.warpPerspective(sprite, matrix, size, flags=quality, borderMode=cv2.BORDER_REPLICATE)
         warped = cv2.insertChannel(warped, smooth, 3)
