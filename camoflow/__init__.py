@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from camoflow.flows.api import in_current_workspace
     from camoflow.flows.demo import demo as demo
     from camoflow.flows.operations import down as down
     from camoflow.flows.operations import schedule as schedule
@@ -13,23 +14,40 @@ if TYPE_CHECKING:
     from camoflow.flows.recipes import init as init
     from camoflow.flows.runner import night as night
     from camoflow.flows.runner import run as run
-    from camoflow.flows.steps.browse import browse as browse
-    from camoflow.flows.steps.camdiff import generate_camdiff as generate_camdiff
-    from camoflow.flows.steps.datasets import datasets as datasets
-    from camoflow.flows.steps.datasets import export as export
-    from camoflow.flows.steps.discover import discover as discover
-    from camoflow.flows.steps.doctor import doctor as doctor
-    from camoflow.flows.steps.evaluate import evaluate as evaluate
-    from camoflow.flows.steps.gc import gc as gc
-    from camoflow.flows.steps.ingest import ingest as ingest
-    from camoflow.flows.steps.models import export_model as export_model
-    from camoflow.flows.steps.models import models as models
-    from camoflow.flows.steps.predict import predict as predict
-    from camoflow.flows.steps.promotion import promote as promote
-    from camoflow.flows.steps.promotion import rollback as rollback
-    from camoflow.flows.steps.pseudo import generate_pseudo as generate_pseudo
+    from camoflow.flows.steps.browse import browse as _browse
+    from camoflow.flows.steps.camdiff import generate_camdiff as _generate_camdiff
+    from camoflow.flows.steps.datasets import datasets as _datasets
+    from camoflow.flows.steps.datasets import export as _export
+    from camoflow.flows.steps.discover import discover as _discover
+    from camoflow.flows.steps.doctor import doctor as _doctor
+    from camoflow.flows.steps.evaluate import evaluate as _evaluate
+    from camoflow.flows.steps.gc import gc as _gc
+    from camoflow.flows.steps.ingest import ingest as _ingest
+    from camoflow.flows.steps.models import export_model as _export_model
+    from camoflow.flows.steps.models import models as _models
+    from camoflow.flows.steps.predict import predict as _predict
+    from camoflow.flows.steps.promotion import promote as _promote
+    from camoflow.flows.steps.promotion import rollback as _rollback
+    from camoflow.flows.steps.pseudo import generate_pseudo as _generate_pseudo
     from camoflow.flows.steps.score import score as score
-    from camoflow.flows.steps.train import train as train
+    from camoflow.flows.steps.train import train as _train
+
+    browse = in_current_workspace(_browse)
+    datasets = in_current_workspace(_datasets)
+    discover = in_current_workspace(_discover)
+    doctor = in_current_workspace(_doctor)
+    evaluate = in_current_workspace(_evaluate)
+    export = in_current_workspace(_export)
+    export_model = in_current_workspace(_export_model)
+    gc = in_current_workspace(_gc)
+    generate_camdiff = in_current_workspace(_generate_camdiff)
+    generate_pseudo = in_current_workspace(_generate_pseudo)
+    ingest = in_current_workspace(_ingest)
+    models = in_current_workspace(_models)
+    predict = in_current_workspace(_predict)
+    promote = in_current_workspace(_promote)
+    rollback = in_current_workspace(_rollback)
+    train = in_current_workspace(_train)
 
 __version__ = "0.2.0"
 
@@ -84,7 +102,11 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'camoflow' has no attribute '{name}'")
     import_module("camoflow.components.runtime").reuse_freed_memory()
-    return getattr(import_module(f"camoflow.flows.{_MODULES[name]}"), name)
+    function = getattr(import_module(f"camoflow.flows.{_MODULES[name]}"), name)
+    if "workspace" in import_module("inspect").signature(function).parameters:
+        function = import_module("camoflow.flows.api").in_current_workspace(function)
+    globals()[name] = function
+    return function
 
 
 def __dir__() -> list[str]:

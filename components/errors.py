@@ -8,11 +8,13 @@ class CamoflowError(Exception):
     """Says what arrived, what was expected and what to try."""
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> CamoflowError:
+def unknown(what: str, name: str, known: Iterable[str], searched: str = "") -> CamoflowError:
+    """The error for a name that is none of `known`. `searched` says where those were looked for."""
     choices = sorted(known)
     closest = get_close_matches(name, choices, n=1)
     hint = f" Did you mean '{closest[0]}'?" if closest else ""
-    return CamoflowError(f"There is no {what} '{name}'.{hint} Known: {', '.join(choices) or 'none yet'}.")
+    where = f" in {searched}" if searched else ""
+    return CamoflowError(f"There is no {what} '{name}'.{hint} Known{where}: {', '.join(choices) or 'none yet'}.")
 
 
 def require(condition: bool, setting: str, value: object, expected: str) -> None:

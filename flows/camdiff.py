@@ -21,7 +21,7 @@ from camoflow.flows.steps.report import camdiff_report
 from camoflow.flows.steps.study_scores import inception_score_of, score_saved_maps
 from camoflow.flows.steps.train import check_model, train
 from camoflow.flows.study import Candidate, Study, StudyResult
-from camoflow.infra.workspace import uses_store
+from camoflow.infra.workspace import Workspace, uses_store
 
 
 @dataclass(frozen=True)
@@ -39,26 +39,30 @@ class StudyData:
 
 @flow(name="camdiff", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
 @uses_store
-def camdiff_flow(recipe: CamdiffRecipe) -> StudyResult:
+def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
-    study = Study.begin(recipe)
+    study = Study.begin(workspace, recipe)
     with on_cluster(recipe):
         data = _prepare(recipe, study, recipe.seeds[0])
         trials = product(recipe.models, recipe.chosen_training_sets, recipe.seeds)
-        cells = [_cell(recipe, data, *trial) for trial in trials]
+        cells = [_cell(recipe, study, data, *trial) for trial in trials]
     scored_sets = data.tests | data.salient_test
     for method, folders in recipe.saved_maps.items():
         scores = {
-            label: step(f"score {method} on {label}", score_saved_maps, folder, scored_sets[label], label == SALIENT)
+            label: step(
+                f"score {method} on {label}", score_saved_maps, workspace, folder, scored_sets[label], label == SALIENT
+            )
             for label, folder in folders.items()
         }
         cells.append(Cell(method, "its own data", 0, scores))
     inception = {
-        label: step(f"Inception Score of {label}", inception_score_of, scored, recipe.inception, recipe.device)
+        label: step(
+            f"Inception Score of {label}", inception_score_of, workspace, scored, recipe.inception, recipe.device
+        )
         for label, scored in scored_sets.items()
         if recipe.inception
     }
-    report = step("report", camdiff_report, recipe.name, cells, data.clean_tests, inception)
+    report = step("report", camdiff_report, workspace, recipe.name, cells, data.clean_tests, inception)
     labels = list(data.clean_tests)
     return study.finish(
         [headline_table(cells, labels)], verdicts(cells, labels), cells, report, data.tests[generated(labels[0])]
@@ -70,8 +74,8 @@ def train_candidate(recipe: CamdiffRecipe, study: Study, seed: int) -> Candidate
     data = _prepare(recipe, study, seed)
     for_judging = data.generation | {"purpose": "validation", "variants": 1}
     fixed = [_generate(study, f"{label}-validation", source, for_judging) for label, source in data.originals.items()]
-    model = _train(recipe, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name)
-    evaluation = step("evaluate", evaluate, model, data.tests, data.salient_test, device=recipe.device)
+    model = _train(recipe, study, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name)
+    evaluation = step("evaluate", evaluate, study.workspace, model, data.tests, data.salient_test, device=recipe.device)
     return Candidate(model, evaluation, data.variants[0], fixed)
 
 
@@ -109,20 +113,26 @@ def _prepare(recipe: CamdiffRecipe, study: Study, training_seed: int) -> StudyDa
 
 def _generate(study: Study, label: str, source: str, arguments: Settings) -> str:
     name = f"{study.recipe.name}-{generated(label)}"
-    return study.keep(step(f"generate {label}", generate_camdiff, source, name, **arguments))
+    return study.keep(step(f"generate {label}", generate_camdiff, study.workspace, source, name, **arguments))
 
 
-def _train(recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int, name: str) -> str:
+def _train(
+    recipe: CamdiffRecipe, study: Study, data: StudyData, architecture: str, training_set: str, seed: int, name: str
+) -> str:
     training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
     salient = data.salient_train if training_set == "generated+salient" else None
     arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
-    return step(f"train {name}", train, *arguments, **recipe.models[architecture] or {}).reference
+    return step(f"train {name}", train, study.workspace, *arguments, **recipe.models[architecture] or {}).reference
 
 
-def _cell(recipe: CamdiffRecipe, data: StudyData, architecture: str, training_set: str, seed: int) -> Cell:
+def _cell(
+    recipe: CamdiffRecipe, study: Study, data: StudyData, architecture: str, training_set: str, seed: int
+) -> Cell:
     name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}{f'-seed{seed}' if recipe.seeds[1:] else ''}"
-    model = _train(recipe, data, architecture, training_set, seed, name)
-    scores = step(f"evaluate {name}", evaluate, model, data.tests, data.salient_test, device=recipe.device)
+    model = _train(recipe, study, data, architecture, training_set, seed, name)
+    scores = step(
+        f"evaluate {name}", evaluate, study.workspace, model, data.tests, data.salient_test, device=recipe.device
+    )
     title = _title(architecture, recipe.models[architecture] or {})
     return Cell(title, training_set, seed, scores.datasets, model, scores.run_id)
 

@@ -22,11 +22,10 @@ _ONE_THREAD = dict.fromkeys(("CAMOFLOW_CORES", "OPENCV_FOR_THREADS_NUM", "OPENBL
 _work: list[Work[Any, Any]] = []  # in each of the processes
 
 
-def on_cores(setup: Setup[Job, Result]) -> Work[Job, Result]:
+def on_cores(workspace: Workspace, setup: Setup[Job, Result]) -> Work[Job, Result]:
     """The work that `setup` builds, in processes if there is enough of it."""
 
     def run(jobs: Sequence[Job]) -> Iterator[Result]:
-        workspace = Workspace.current()
         # With a remote store the uploads set the pace, and they run in threads.
         if len(jobs) < MIN_JOBS or cores() == 1 or is_remote(workspace.store_location):
             yield from setup(workspace)(jobs)
@@ -34,7 +33,7 @@ def on_cores(setup: Setup[Job, Result]) -> Work[Job, Result]:
         # Unlike multiprocessing, it neither forks our threads nor runs the user's script again.
         from loky import ProcessPoolExecutor
 
-        arguments = (setup, Workspace(workspace.root, workspace.store_location), os.getpid())
+        arguments = (setup, workspace, os.getpid())
         pool = ProcessPoolExecutor(cores(), initializer=_start, initargs=arguments, env=_ONE_THREAD)
         try:
             shards = [pool.submit(_run_shard, shard) for shard in batches(jobs, _SHARD_SIZE)]

@@ -16,7 +16,7 @@ from camoflow.flows.steps.ingest import Source, ingest
 from camoflow.infra.mirror import mirror
 from camoflow.infra.storage import is_remote
 from camoflow.infra.store import DatasetVersion
-from camoflow.infra.workspace import Workspace, uses_store
+from camoflow.infra.workspace import Workspace, reads_store
 
 log = logging.getLogger(__name__)
 Sources = Source | Sequence[Source] | Mapping[str, Source]  # a mapping's keys label the results
@@ -29,28 +29,30 @@ class Data:
     dataset: Dataset
 
 
-def source_path(source: Source) -> Path | None:
+def source_path(workspace: Workspace, source: Source) -> Path | None:
     """None if `source` means a stored dataset, as a bare word does that is also a folder's name."""
     reference = fspath(source)
     if is_remote(reference):
-        return mirror(Workspace.current(), reference)
-    if isinstance(source, str) and Workspace.current().store.has(reference.partition("@")[0]):
+        return mirror(workspace, reference)
+    if isinstance(source, str) and workspace.store.has(reference.partition("@")[0]):
         return None
     path = Path(reference).expanduser()
     return path if reference and path.exists() else None
 
 
-@uses_store
-def open_data(source: Source, format: str = "auto", every: float | None = None) -> Data:
+@reads_store
+def open_data(workspace: Workspace, source: Source, format: str = "auto", every: float | None = None) -> Data:
     """A stored dataset, or a folder ingested on the spot."""
-    store = Workspace.current().store
-    folder = source_path(source)
+    store = workspace.store
+    folder = source_path(workspace, source)
     if folder is None:
         require(every is None, "every", every, f"none, as '{source}' is stored already; give `ingest` the setting")
         entry = store.find(fspath(source))
         return Data(entry.name, entry, store.load(entry))
     place = Path(fspath(source)) if is_remote(source) else folder.resolve()
-    published = ingest(source if is_remote(source) else folder, _name_for(place, format), format, every=every)
+    published = ingest(
+        workspace, source if is_remote(source) else folder, _name_for(place, format), format, every=every
+    )
     faults = Counter(finding.kind.replace("_", " ") for finding in published.findings)
     if faults and not published.reused:
         summary = ", ".join(f"{count} {kind}" for kind, count in faults.items())
@@ -59,11 +61,13 @@ def open_data(source: Source, format: str = "auto", every: float | None = None) 
     return Data(as_text(place.name), entry, store.load(entry))
 
 
-def open_all(sources: Sources) -> list[Data]:
+def open_all(workspace: Workspace, sources: Sources) -> list[Data]:
     """Each with a label of its own."""
     if isinstance(sources, Mapping):
-        return [replace(open_data(source), label=label) for label, source in sources.items()]
-    opened = [open_data(source) for source in ([sources] if isinstance(sources, str | PathLike) else sources)]
+        return [replace(open_data(workspace, source), label=label) for label, source in sources.items()]
+    opened = [
+        open_data(workspace, source) for source in ([sources] if isinstance(sources, str | PathLike) else sources)
+    ]
     return with_distinct_labels(list({data.entry.reference: data for data in opened}.values()))
 
 

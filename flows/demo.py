@@ -23,7 +23,8 @@ def demo(
 
     if job is not None and job not in JOBS:
         raise unknown("job", job, JOBS)
-    folder = Workspace.current().folder("demo", f"seed-{seed}")
+    workspace = Workspace.current()
+    folder = workspace.folder("demo", f"seed-{seed}")
     draw_camouflage_demo(folder / "camouflage", seed)
     draw_litter_demo(folder / "litter", seed)
     backbone = str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone
@@ -52,4 +53,4 @@ def demo(
         recipe = {"job": name, **recipes[name], "seeds": [seed], "device": device}
         file.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
     with prefect_server():
-        return {name: run_flow(read_recipe(file)) for name, file in files.items()}
+        return {name: run_flow(workspace, read_recipe(file)) for name, file in files.items()}

@@ -19,14 +19,14 @@ from camoflow.flows.steps.report import keep_report, worst_case_pictures
 from camoflow.flows.steps.reviews import publish_reviewed_boxes
 from camoflow.flows.steps.train import check_model, train
 from camoflow.flows.study import Candidate, Study, StudyResult
-from camoflow.infra.workspace import uses_store
+from camoflow.infra.workspace import Workspace, uses_store
 
 
 @flow(name="discovery", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
 @uses_store
-def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
+def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
-    study = Study.begin(recipe)
+    study = Study.begin(workspace, recipe)
     inputs, tests = _prepare(recipe, study)
     with on_cluster(recipe):
         comparisons = {
@@ -36,10 +36,10 @@ def discovery_flow(recipe: DiscoveryRecipe) -> StudyResult:
     tables = [detection_table(title, cells) for title, cells in comparisons.items() if tests]
 
     def render() -> dict[str, bytes]:
-        pictures = worst_case_pictures(next(iter(comparisons.values())), list(tests))
+        pictures = worst_case_pictures(workspace, next(iter(comparisons.values())), list(tests))
         return render_report(f"{recipe.name}: what was found?", [], tables, pictures)
 
-    report = step("report", keep_report, recipe.name, "boxes", comparisons, render)
+    report = step("report", keep_report, workspace, recipe.name, "boxes", comparisons, render)
     cells = [cell for found in comparisons.values() for cell in found]
     return study.finish(tables, [], cells, report, next(iter(tests.values()), inputs["scenes"]), recipe.label)
 
@@ -48,7 +48,9 @@ def train_candidate(recipe: DiscoveryRecipe, study: Study, seed: int) -> Candida
     """A night: fresh pseudo data, and the recipe's one model trained on all that there is."""
     inputs, tests = _prepare(recipe, study)
     model = _train(recipe, Trial(data=("pseudo", "labelled")), study, inputs, seed, nightly=True)
-    evaluation = step("evaluate", evaluate, model, tests, None, recipe.label, recipe.device) if tests else None
+    evaluation = (
+        step("evaluate", evaluate, study.workspace, model, tests, None, recipe.label, recipe.device) if tests else None
+    )
     return Candidate(model, evaluation, inputs["scenes"])
 
 
@@ -70,7 +72,9 @@ def _prepare(recipe: DiscoveryRecipe, study: Study) -> tuple[dict[str, str], dic
     inputs = {label: study.ingest(label, source) for label, source in sources.items() if source}
     inputs["scenes"] = study.ingest("scenes", recipe.scenes, "images", recipe.every)
     name = f"{recipe.name}-reviewed"
-    if reviewed := step("gather reviewed boxes", publish_reviewed_boxes, name, _label(recipe, inputs)):
+    if reviewed := step(
+        "gather reviewed boxes", publish_reviewed_boxes, study.workspace, name, _label(recipe, study, inputs)
+    ):
         inputs["reviewed"] = study.keep(reviewed)
     return inputs, {label: study.ingest(label, source) for label, source in recipe.test.items()}
 
@@ -79,7 +83,7 @@ def _train(
     recipe: DiscoveryRecipe, trial: Trial, study: Study, inputs: dict[str, str], seed: int, nightly: bool = False
 ) -> str:
     """Nights keep their names and their examples, while their seed changes."""
-    label, varied_seed = _label(recipe, inputs), [seed] if recipe.seeds[1:] and not nightly else None
+    label, varied_seed = _label(recipe, study, inputs), [seed] if recipe.seeds[1:] and not nightly else None
     parts = [*trial.data, "reviewed"] if "labelled" in trial.data else trial.data
     data = [inputs[part] for part in parts if part in inputs]
     if "pseudo" in trial.data:
@@ -87,11 +91,11 @@ def _train(
         request = (inputs["examples"], inputs["scenes"], name, label, recipe.shots, inputs.get("look-alikes"))
         options: Settings = {"preset": trial.preset or recipe.preset, "seed": seed, "device": recipe.device}
         options |= {"draw_seed": recipe.seeds[0] if nightly else seed} | recipe.pseudo | trial.pseudo
-        data.insert(0, study.keep(step(f"generate {name}", generate_pseudo, *request, **options)))
+        data.insert(0, study.keep(step(f"generate {name}", generate_pseudo, study.workspace, *request, **options)))
     name = recipe.name + _suffix(recipe.comparisons and repr(trial), varied_seed)
     arguments = (trial.architecture(recipe), data, name, None, seed, recipe.device, recipe.training_processes)
     settings: Settings = _model_settings(recipe, trial) | {"label": label}
-    return step(f"train {name}", train, *arguments, **settings).reference
+    return step(f"train {name}", train, study.workspace, *arguments, **settings).reference
 
 
 def _cells(
@@ -104,14 +108,14 @@ def _cells(
         if tests:
             settings = {} if trained else _model_settings(recipe, trial)
             arguments = (model or architecture, tests, None, recipe.label, recipe.device)
-            scores = step(f"evaluate {row}", evaluate, *arguments, **settings)
+            scores = step(f"evaluate {row}", evaluate, study.workspace, *arguments, **settings)
             yield Cell(row, "", seed, scores.datasets, model, scores.run_id)
         else:
             yield Cell(row, "", seed, {}, model)
 
 
-def _label(recipe: DiscoveryRecipe, inputs: dict[str, str]) -> str:
-    return request_label(inputs["examples"], inputs.get("labelled"), recipe.label, recipe.name)
+def _label(recipe: DiscoveryRecipe, study: Study, inputs: dict[str, str]) -> str:
+    return request_label(study.workspace, inputs["examples"], inputs.get("labelled"), recipe.label, recipe.name)
 
 
 def _model_settings(recipe: DiscoveryRecipe, trial: Trial) -> Settings:

@@ -23,7 +23,7 @@ from camoflow.flows.steps.promotion import consider
 from camoflow.flows.steps.publishing import Published
 from camoflow.flows.study import Study
 from camoflow.infra.decisions import Decision
-from camoflow.infra.workspace import Workspace, uses_store
+from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,6 @@ def notify_of_failure(flow: Any, flow_run: Any, state: Any) -> None:
 
 
 @flow(name="nightly", persist_result=False, on_failure=[notify_of_failure], on_crashed=[notify_of_failure])
-@uses_store
 def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
     claim_run()
@@ -54,11 +53,12 @@ def nightly(recipe: str, date: str | None = None) -> Night:
     seed = chosen.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
     step("check the recipe", check_for_nights, chosen)
     # A deployment's limit does not cover a night that someone starts by hand.
-    with FileLock(Workspace.current().folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
-        study = Study.begin(chosen)
+    workspace = Workspace.current()
+    with workspace.in_use(), FileLock(workspace.folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
+        study = Study.begin(workspace, chosen)
         candidate = _job_of(chosen).train_candidate(chosen, study, seed)
         model, evaluation = candidate.model, candidate.evaluation
-        decision = step("decide", consider, model, candidate.fixed_variants, chosen.device)
+        decision = step("decide", consider, workspace, model, candidate.fixed_variants, chosen.device)
         outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
         study.summarise(
             [model],

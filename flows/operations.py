@@ -92,7 +92,7 @@ def down() -> dict[str, ServiceStatus]:
         if find_service(workspace, "fiftyone"):
             from camoflow.flows.steps.reviews import collect_reviews
 
-            collect_reviews()
+            collect_reviews(workspace)
     finally:
         for name in SERVICES:
             leave(workspace, name, UNTIL_DOWN)

@@ -31,6 +31,7 @@ _SHARD_SIZE = 64
 class Predictor:
     """A model by its reference. The network is loaded only if some prediction is not stored yet."""
 
+    workspace: Workspace
     name: str
     reference: str
     task: str
@@ -49,7 +50,7 @@ class Predictor:
         return self.load_seen()
 
     def on_samples(self, samples: Sequence[Sample]) -> list[SavedPrediction]:
-        workspace = Workspace.current()
+        workspace = self.workspace
         store = workspace.store
 
         def here(todo: Sequence[Sample]) -> Iterator[SavedPrediction]:
@@ -68,7 +69,7 @@ class Predictor:
                 }
             return partial(_load_from_store, files, self.key, self.device)
 
-        work = spread(here, elsewhere, self.key, _SHARD_SIZE)
+        work = spread(workspace, here, elsewhere, self.key, _SHARD_SIZE)
         jobs = {sample.identity: sample for sample in samples}
         journal = store.journal(digest("predict", self.key), SavedPrediction)
         by_identity = dict(zip(jobs, run_in_shards(jobs, work, journal, "Predicting", _SHARD_SIZE)[0], strict=True))
@@ -102,15 +103,17 @@ def _load_from_store(
     return partial(_predict_and_save, load_checkpoint(folder, choose_device(device)), workspace)
 
 
-def open_model(reference: str, device: str = "auto", backbone: str | None = None, **settings: Any) -> Predictor:
+def open_model(
+    workspace: Workspace, reference: str, device: str = "auto", backbone: str | None = None, **settings: Any
+) -> Predictor:
     """A registered model; or a method that needs no training, which alone takes `settings`."""
-    tracker = Tracker(Workspace.current())
+    tracker = Tracker(workspace)
     registry = Registry(tracker)
     if "@" not in reference and reference not in registry.names():
         from camoflow.components.architectures import known_architectures
 
         if reference in known_architectures():
-            return _untrained(reference, device, settings | ({"backbone": backbone} if backbone else {}))
+            return _untrained(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
     found = registry.find(reference)
     if settings:
         raise CamoflowError(f"The settings of '{reference}' were fixed when it was trained; --set cannot change them.")
@@ -123,6 +126,7 @@ def open_model(reference: str, device: str = "auto", backbone: str | None = None
 
     parameters = tracker.client.get_run(found.run_id).data.params
     return Predictor(
+        workspace,
         found.name,
         found.reference,
         found.task,
@@ -134,7 +138,7 @@ def open_model(reference: str, device: str = "auto", backbone: str | None = None
     )
 
 
-def _untrained(architecture: str, device: str, settings: dict[str, Any]) -> Predictor:
+def _untrained(workspace: Workspace, architecture: str, device: str, settings: dict[str, Any]) -> Predictor:
     from camoflow.components.architectures import model_class
     from camoflow.components.devices import choose_device
 
@@ -148,4 +152,4 @@ def _untrained(architecture: str, device: str, settings: dict[str, Any]) -> Pred
     key = digest(
         kind.version, parameters, [weights_fingerprint(folder) for folder in model.pretrained_weights().values()]
     )
-    return Predictor(architecture, architecture, kind.task, key, parameters, device, lambda: model)
+    return Predictor(workspace, architecture, architecture, kind.task, key, parameters, device, lambda: model)

@@ -17,9 +17,8 @@ from camoflow.components.errors import CamoflowError
 from camoflow.infra.workspace import Workspace
 
 
-def train_on_ranks(processes: int, arguments: dict[str, Any]) -> None:
+def train_on_ranks(workspace: Workspace, processes: int, arguments: dict[str, Any]) -> None:
     """Call `train(**arguments)` in each process, as `accelerate launch` would, but without opening a port to others."""
-    workspace = Workspace.current()
     with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
         Path(scratch, "arguments.json").write_text(json.dumps(arguments), encoding="utf-8")
         shared = {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "MASTER_ADDR": "127.0.0.1"}
@@ -56,7 +55,7 @@ def _be_a_rank(scratch: Path) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     torch.distributed.init_process_group(backend, (scratch / "rendezvous").as_uri(), rank=rank, world_size=ranks)
     try:
-        train(**arguments)
+        train(Workspace.current(), **arguments)
     except CamoflowError as error:
         sys.exit(f"Error: {error}")
 

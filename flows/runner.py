@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from camoflow.flows.recipes import CamdiffRecipe, DiscoveryRecipe, Recipe, read_recipe
+from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
     from camoflow.flows.nightly import Night
@@ -18,7 +19,7 @@ def run(recipe: str | PathLike[str]) -> "StudyResult":
     from camoflow.flows.orchestration import prefect_server
 
     with prefect_server():
-        return run_flow(chosen)
+        return run_flow(Workspace.current(), chosen)
 
 
 def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
@@ -33,11 +34,11 @@ def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
         return nightly(str(Path(recipe).expanduser().resolve()), day)
 
 
-def run_flow(recipe: Recipe) -> "StudyResult":
+def run_flow(workspace: Workspace, recipe: Recipe) -> "StudyResult":
     from camoflow.flows.camdiff import camdiff_flow
     from camoflow.flows.discovery import discovery_flow
 
     if isinstance(recipe, CamdiffRecipe):
-        return camdiff_flow(recipe)
+        return camdiff_flow(workspace, recipe)
     assert isinstance(recipe, DiscoveryRecipe)
-    return discovery_flow(recipe)
+    return discovery_flow(workspace, recipe)

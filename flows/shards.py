@@ -51,7 +51,11 @@ def on_cluster(recipe: "Recipe") -> Iterator[None]:
 
 
 def spread(
-    here: Work[Job, Result], elsewhere: Callable[[], Setup[Job, Result]], key: str, shard_size: int
+    workspace: Workspace,
+    here: Work[Job, Result],
+    elsewhere: Callable[[], Setup[Job, Result]],
+    key: str,
+    shard_size: int,
 ) -> Work[Job, Result]:
     """The work as `here` does it, unless there is a cluster. `key` stands for what `elsewhere` sets up."""
     cluster = _cluster.get()
@@ -64,7 +68,6 @@ def spread(
         from prefect.cache_policies import NO_CACHE
 
         shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(_run_shard)
-        workspace = Workspace.current()
         shared = {"setup": elsewhere(), "key": key, "store": workspace.store_location}
         workspace.store.blobs.flush()
         running: deque[Any] = deque()

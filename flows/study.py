@@ -51,20 +51,23 @@ class Candidate:
 
 @dataclass
 class Study:
+    workspace: Workspace
     recipe: Recipe
     datasets: list[Published] = field(default_factory=list)
 
     @classmethod
-    def begin(cls, recipe: Recipe) -> Self:
-        Tracker(Workspace.current()).close_abandoned()
-        step("collect reviews", collect_reviews)
-        return cls(recipe)
+    def begin(cls, workspace: Workspace, recipe: Recipe) -> Self:
+        Tracker(workspace).close_abandoned()
+        step("collect reviews", collect_reviews, workspace)
+        return cls(workspace, recipe)
 
     def ingest(self, label: str, source: str, format: str = "auto", every: float | None = None) -> str:
         """A reference that stays the same for the whole run. A recipe's folders are absolute; the rest are names."""
         if not (Path(source).is_absolute() or is_remote(source)):
-            return Workspace.current().store.find(source).reference
-        return self.keep(step(f"ingest {label}", ingest, source, f"{self.recipe.name}-{label}", format, every=every))
+            return self.workspace.store.find(source).reference
+        return self.keep(
+            step(f"ingest {label}", ingest, self.workspace, source, f"{self.recipe.name}-{label}", format, every=every)
+        )
 
     def keep(self, published: Published) -> str:
         self.datasets.append(published)
@@ -72,7 +75,7 @@ class Study:
 
     def summarise(self, models: Sequence[str], lines: Sequence[str], evaluations: Sequence[tuple[str, str]]) -> None:
         """Leave a summary in Prefect's UI. `evaluations` holds each model's name and MLflow run."""
-        tracker = Tracker(Workspace.current())
+        tracker = Tracker(self.workspace)
         runs = [(f"train {model}", Registry(tracker).find(model).run_id) for model in models]
         runs += [(f"evaluate {model}", run_id) for model, run_id in evaluations]
         links = [f"- [{markdown_text(title)}]({tracker.link(run_id)})" for title, run_id in dict.fromkeys(runs)]
@@ -88,7 +91,7 @@ class Study:
         """Load `data` into FiftyOne, and give the command that opens it."""
         compared = models[:_MODELS_BROWSED]
         if self.recipe.browse:
-            step("load into FiftyOne", _load_for_browsing, data, compared, label, self.recipe.device)
+            step("load into FiftyOne", _load_for_browsing, self.workspace, data, compared, label, self.recipe.device)
         options = [*(["--model", *compared] if compared else []), *(["--label", label] if label else [])]
         return shlex.join(["camoflow", "browse", data.partition("@")[0], *options])
 
@@ -109,8 +112,8 @@ class Study:
         )
 
 
-def _load_for_browsing(data: str, models: Sequence[str], label: str | None, device: str) -> None:
+def _load_for_browsing(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:
     try:
-        browse(data, models, label, serve=False, device=device)
+        browse(workspace, data, models, label, serve=False, device=device)
     except NoDatabase as error:
         log.warning("Skipped: %s", error)

@@ -77,9 +77,10 @@ class StoredJournal(Generic[Result]):
 
 
 class Store:
-    def __init__(self, blobs: StoredBlobs) -> None:
+    def __init__(self, blobs: StoredBlobs, in_words: str) -> None:
         self.storage = blobs.storage
         self.blobs = blobs
+        self.in_words = in_words  # where it is, for messages
 
     def journal(self, key: str, result_type: type[Result]) -> StoredJournal[Result]:
         return StoredJournal(self.blobs, key, result_type)
@@ -102,13 +103,14 @@ class Store:
         """`name` for the newest version, or `name@version` with any unambiguous start of the version."""
         name, _, version = reference.partition("@")
         if not self.has(name):
-            raise unknown("dataset or folder", name, self.names())
+            raise unknown("dataset or folder", name, self.names(), self.in_words)
         if not version:
             return self.read_entry(self._entries(name)[-1])
         versions = self.versions(name)
         matching = [entry for entry in versions if entry.version.startswith(version)]
         if len(matching) != 1:
-            raise unknown(f"single version of {name} that starts with", version, (entry.version for entry in versions))
+            known = [entry.version for entry in versions]
+            raise unknown(f"single version of {name} that starts with", version, known, self.in_words)
         return matching[0]
 
     def load(self, entry: DatasetVersion) -> Dataset:

@@ -1,13 +1,12 @@
-"""Where state lives: `$CAMOFLOW_HOME`, else `./.camoflow`; and datasets in `$CAMOFLOW_STORE`, else within it."""
+"""Where state lives: `$CAMOFLOW_HOME`, else the nearest `.camoflow`. Datasets are in `$CAMOFLOW_STORE`, else in it."""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from camoflow.infra.blobs import RemoteBlobs, StoredBlobs
 from camoflow.infra.cache import cache_limit, trim
@@ -18,29 +17,48 @@ from camoflow.infra.store import Store
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+FOLDER_NAME = ".camoflow"
+
 
 @dataclass(frozen=True)
 class Workspace:
+    """One object serves a whole command, so that its steps share connections, pending uploads and a lease."""
+
     root: Path
     store_location: str
 
     @staticmethod
     def current() -> "Workspace":
-        """Within a step this is always the same object, so its connections and pending uploads are shared."""
-        if in_use := _in_use.get():
-            return in_use
-        root = Path(os.environ.get("CAMOFLOW_HOME") or ".camoflow").expanduser().resolve()
+        """The workspace that the environment and the working directory mean. Nothing is created."""
+        home = os.environ.get("CAMOFLOW_HOME")
+        root = (Path(home).expanduser() if home else _nearest_workspace(Path.cwd())).resolve()
         store = os.environ.get("CAMOFLOW_STORE") or str(root / "store")
-        return Workspace(root, store if is_remote(store) else str(Path(store).expanduser().resolve()))
+        if not is_remote(store):
+            store = str(Path(store).expanduser().resolve())
+        return Workspace(root, store)
+
+    def __reduce__(self) -> tuple[type["Workspace"], tuple[Path, str]]:
+        # Another process opens connections of its own.
+        return Workspace, (self.root, self.store_location)
 
     @cached_property
     def store(self) -> Store:
         storage = open_storage(self.store_location)
-        return Store(
-            RemoteBlobs(storage, self.folder("cache")) if is_remote(self.store_location) else StoredBlobs(storage)
-        )
+        if is_remote(self.store_location):
+            return Store(RemoteBlobs(storage, self.root / "cache"), self._store_in_words)
+        return Store(StoredBlobs(storage), self._store_in_words)
+
+    @property
+    def has_store(self) -> bool:
+        return is_remote(self.store_location) or Path(self.store_location).is_dir()
+
+    @property
+    def holds_its_store(self) -> bool:
+        """If not, other workspaces may share the store."""
+        return Path(self.store_location).is_relative_to(self.root)
 
     def folder(self, *parts: str) -> Path:
+        """A folder to write to, which is created."""
         path = self.root.joinpath(*parts)
         path.mkdir(parents=True, exist_ok=True)
         return path
@@ -50,33 +68,62 @@ class Workspace:
         return self.folder("cache", kind)
 
     def trim_caches(self) -> None:
-        trim(self.folder("cache"), ("features", "media", "blobs"), cache_limit())
+        trim(self.root / "cache", ("features", "media", "blobs"), cache_limit())
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """While the block runs, `gc` deletes nothing. Blocks within it share its lease."""
+        lease = nullcontext() if self._users else working(self.store.storage)
+        with lease:
+            self._users.append(None)
+            try:
+                yield
+            finally:
+                self._users.pop()
+
+    @cached_property
+    def _users(self) -> list[None]:
+        return []
+
+    @property
+    def _store_in_words(self) -> str:
+        return f"the workspace {self.root}" if self.holds_its_store else f"the store {self.store_location}"
 
 
-_in_use: ContextVar[Workspace | None] = ContextVar("workspace", default=None)
+Step = Callable[Concatenate[Workspace, Arguments], Result]
 
 
-def uses_store(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """While `function` runs, `gc` deletes nothing."""
+def uses_store(step: Step[Arguments, Result]) -> Step[Arguments, Result]:
+    """While `step` runs, `gc` deletes nothing."""
 
-    @wraps(function)
-    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with _holding_the_store():
-            return function(*args, **kwargs)
+    @wraps(step)
+    def leased(workspace: Workspace, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with workspace.in_use():
+            return step(workspace, *args, **kwargs)
 
-    return guarded
+    return leased
 
 
-@contextmanager
-def _holding_the_store() -> Iterator[None]:
-    # Apart from `guarded`, which Prefect pickles whole for Dask, and a context variable cannot be pickled.
-    if _in_use.get():
-        yield
-        return
-    workspace = Workspace.current()
-    token = _in_use.set(workspace)
-    try:
-        with working(workspace.store.storage):
-            yield
-    finally:
-        _in_use.reset(token)
+def reads_store(step: Step[Arguments, Result]) -> Step[Arguments, Result]:
+    """`uses_store` for a step that must not create a workspace just to find it empty."""
+
+    @wraps(step)
+    def leased(workspace: Workspace, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with workspace.in_use() if workspace.has_store else nullcontext():
+            return step(workspace, *args, **kwargs)
+
+    return leased
+
+
+def _nearest_workspace(folder: Path) -> Path:
+    """In `folder` or above it, as git finds a repository. If there is none, where a new one would go."""
+    if not (folder / FOLDER_NAME).is_dir():
+        for parent in folder.parents:
+            if _is_own_folder(parent / FOLDER_NAME):
+                return parent / FOLDER_NAME
+    return folder / FOLDER_NAME
+
+
+def _is_own_folder(path: Path) -> bool:
+    """Anyone can leave a workspace in /tmp, and it must not catch what others do below that."""
+    return path.is_dir() and (os.name != "posix" or path.stat().st_uid == os.geteuid())

@@ -32,19 +32,25 @@ class Browsed:
 
 
 def browse(
-    data: Source, models: Sequence[str] = (), label: str | None = None, serve: bool = True, device: str = "auto"
+    workspace: Workspace,
+    data: Source,
+    models: Sequence[str] = (),
+    label: str | None = None,
+    serve: bool = True,
+    device: str = "auto",
 ) -> Browsed:
     """Load a dataset, with any models' predictions, into FiftyOne. With `serve`, run the App until Ctrl-C."""
-    workspace = Workspace.current()
-    opened = open_data(data)
+    opened = open_data(workspace, data)
     workspace.store.blobs.prefetch(opened.dataset.samples)
     # The prefix keeps a model called "mask" or "tags" from taking over that field.
-    predictors = {"by_" + re.sub(r"\W", "_", p.reference): p for p in (open_model(model, device) for model in models)}
+    predictors = {
+        "by_" + re.sub(r"\W", "_", p.reference): p for p in (open_model(workspace, model, device) for model in models)
+    }
     key = digest(
         VERSION, opened.entry.version, {field: predictor.key for field, predictor in predictors.items()}, label
     )
     with connected(workspace) as database_uri:
-        build_view(workspace, opened.entry.name, key, lambda: _rows(opened.dataset, predictors, label))
+        build_view(workspace, opened.entry.name, key, lambda: _rows(workspace, opened.dataset, predictors, label))
         if serve:
             with suppress(KeyboardInterrupt), running(workspace, app_service(database_uri)) as address:
                 log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(opened.entry.name))
@@ -54,7 +60,7 @@ def browse(
 
 
 @uses_store
-def _rows(dataset: Dataset, predictors: Mapping[str, Predictor], label: str | None) -> list[Row]:
+def _rows(workspace: Workspace, dataset: Dataset, predictors: Mapping[str, Predictor], label: str | None) -> list[Row]:
     by_name = {sample.name: sample for sample in dataset.samples}
 
     def original_of(sample: Sample) -> Sample:
@@ -66,7 +72,7 @@ def _rows(dataset: Dataset, predictors: Mapping[str, Predictor], label: str | No
     pairs = [(original_of(sample), sample) for sample in (*dataset.samples, *dataset.rejected)]
     # An original and its first variant share a name, so models' verdicts go by identity.
     judged = {s.identity: replace(s, name=s.identity) for s in (*(original for original, _ in pairs), *dataset.samples)}
-    verdicts = {field: _verdicts(p, dataset.only(judged.values()), label) for field, p in predictors.items()}
+    verdicts = {field: _verdicts(workspace, p, dataset.only(judged.values()), label) for field, p in predictors.items()}
 
     def shown(sample: Sample) -> Shown:
         return Shown(sample, {field: found[sample.identity] for field, found in verdicts.items()})
@@ -77,12 +83,12 @@ def _rows(dataset: Dataset, predictors: Mapping[str, Predictor], label: str | No
     return [{"original": shown(o), "generated": candidate} for (o, _), candidate in zip(pairs, candidates, strict=True)]
 
 
-def _verdicts(predictor: Predictor, dataset: Dataset, label: str | None) -> dict[str, Verdict]:
+def _verdicts(workspace: Workspace, predictor: Predictor, dataset: Dataset, label: str | None) -> dict[str, Verdict]:
     labelled = dataset.kind == predictor.task
     if labelled:
         dataset = truth_for(predictor, dataset, label)
-    scores = score_dataset(predictor, dataset).per_image if labelled else {}
-    leaks = find_leaks(dataset.samples, predictor.seen, Workspace.current().store.blobs)
+    scores = score_dataset(workspace, predictor, dataset).per_image if labelled else {}
+    leaks = find_leaks(dataset.samples, predictor.seen, workspace.store.blobs)
     with_boxes = labelled and dataset.kind == "boxes"
     return {
         s.name: Verdict(prediction, scores.get(s.name, {}), leaks.get(s.name), s.boxes if with_boxes else None)

@@ -33,6 +33,7 @@ PURPOSES: dict[str, Side] = {"train": "train", "validation": "validation", "test
 
 @uses_store
 def generate_camdiff(
+    workspace: Workspace,
     data: Source,
     name: str,
     generator: str = "diffusion",
@@ -52,19 +53,18 @@ def generate_camdiff(
     if purpose not in PURPOSES:
         raise unknown("purpose", purpose, PURPOSES)
     chosen = generator_settings(generator, objects is not None, preset, **settings)
-    workspace = Workspace.current()
     store = workspace.store
     origin: dict[str, Any] = {"step": "generate camdiff", "generator": generator, "purpose": purpose, "seed": seed}
-    cutouts = None if objects is None else open_data(objects).entry
+    cutouts = None if objects is None else open_data(workspace, objects).entry
     setup = partial(_generator, chosen, cutouts.reference if cutouts else None, device)
     drawer = setup(workspace)
-    source = open_data(data)
+    source = open_data(workspace, data)
     refuse_own_source(name, filter(None, (source.entry, cutouts)))
     origin |= {"objects": cutouts.reference} if cutouts else {}
     origin |= {"source": source.entry.reference, "settings": json.loads(json.dumps(asdict(chosen)))}
     key, work = generation_key(drawer, seed), partial(_work, setup)
     # Inpainting fills the device from one process.
-    run = spread(on_cores(work) if cutouts else drawer.run, lambda: work, key, drawer.shard_size)
+    run = spread(workspace, on_cores(workspace, work) if cutouts else drawer.run, lambda: work, key, drawer.shard_size)
     store.blobs.prefetch(source.dataset.samples)
     built = generate(source.dataset, drawer, seed, PURPOSES[purpose], store.journal(key, Outcome), run)
 
@@ -73,7 +73,7 @@ def generate_camdiff(
 
         return check_generated(dataset, source.dataset, store.blobs, chosen.min_acceptance)
 
-    collect_reviews(start_database=False)
+    collect_reviews(workspace, start_database=False)
     return publish(store, name, built, origin, check)
 
 

@@ -9,7 +9,7 @@ from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.data import open_data
 from camoflow.flows.steps.ingest import Source
 from camoflow.infra.store import DatasetVersion
-from camoflow.infra.workspace import Workspace, uses_store
+from camoflow.infra.workspace import Workspace, reads_store
 
 EXPORTERS = {"masks": export_masks, "coco": export_coco, "yolo": export_yolo}
 
@@ -21,23 +21,23 @@ class Exported:
     findings: list[Finding]
 
 
-def datasets(data: Source | None = None) -> list[DatasetVersion]:
+def datasets(workspace: Workspace, data: Source | None = None) -> list[DatasetVersion]:
     """Every dataset's newest version; or one dataset's versions, ending with the one that `data` means."""
-    store = Workspace.current().store
+    store = workspace.store
     if data is None:
         return [store.find(name) for name in store.names()]
-    meant = open_data(data).entry
+    meant = open_data(workspace, data).entry
     return [*(entry for entry in store.versions(meant.name) if entry.version != meant.version), meant]
 
 
-@uses_store
-def export(data: Source, out: Source, format: str | None = None) -> Exported:
+@reads_store
+def export(workspace: Workspace, data: Source, out: Source, format: str | None = None) -> Exported:
     """Write a dataset as whole files. By default boxes become `coco`, and all else `masks`."""
     if format is not None and format not in EXPORTERS:
         raise unknown("export format", format, EXPORTERS)
-    dataset = open_data(data).dataset
+    dataset = open_data(workspace, data).dataset
     natural = "coco" if dataset.kind == "boxes" else "masks"
     if dataset.kind != "images" and (format or natural) not in (("coco", "yolo") if natural == "coco" else ("masks",)):
         raise CamoflowError(f"'{data}' holds {dataset.kind}, which {format} cannot hold. Try --format {natural}.")
-    findings = EXPORTERS[format or natural](dataset, Workspace.current().store.blobs, Path(out))
+    findings = EXPORTERS[format or natural](dataset, workspace.store.blobs, Path(out))
     return Exported(Path(out), len(dataset.samples), findings)

@@ -34,6 +34,7 @@ class Discovered:
 
 @uses_store
 def discover(
+    workspace: Workspace,
     examples: Source,
     scenes: Source,
     name: str,
@@ -63,22 +64,23 @@ def discover(
         raise unknown("setting of discover called", setting, parts[0] | parts[1])
     for_data, for_model = ({key: value for key, value in settings.items() if key in part} for part in parts)
     check_model(architecture, for_model)
-    workspace = Workspace.current()
-    survey, folder = _survey(scenes, check_every(every)), Path(out).expanduser()
+    survey, folder = _survey(workspace, scenes, check_every(every)), Path(out).expanduser()
     refuse_clashes(folder, (*OUTPUTS, SHEET), survey.names)
 
-    label = request_label(examples, corrected, label, name)
+    label = request_label(workspace, examples, corrected, label, name)
     request = (examples, scenes, f"{name}-pseudo", label, shots, look_alikes)
-    pseudo = generate_pseudo(*request, preset, seed, device, every=every, **for_data)
-    trained = train(architecture, [pseudo.reference, *filter(None, [corrected])], name, None, seed, device, **for_model)
-    model = open_model(trained.reference, device).model
+    pseudo = generate_pseudo(workspace, *request, preset, seed, device, every=every, **for_data)
+    trained = train(
+        workspace, architecture, [pseudo.reference, *filter(None, [corrected])], name, None, seed, device, **for_model
+    )
+    model = open_model(workspace, trained.reference, device).model
     model.feature_cache = workspace.cache("features")
     found = write_predictions(model, survey, folder)
-    write_whole(folder / SHEET, sheet_file(pseudo.name).read_bytes())
+    write_whole(folder / SHEET, sheet_file(workspace, pseudo.name).read_bytes())
     return Discovered(trained.reference, pseudo.reference, trained.metrics["threshold"], **vars(found))
 
 
-def _survey(scenes: Source, every: float) -> Survey:
-    if path := source_path(scenes):
+def _survey(workspace: Workspace, scenes: Source, every: float) -> Survey:
+    if path := source_path(workspace, scenes):
         return survey_at(path, every)
-    return survey_of(open_data(scenes).dataset.samples, Workspace.current().store.blobs)
+    return survey_of(open_data(workspace, scenes).dataset.samples, workspace.store.blobs)

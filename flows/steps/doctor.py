@@ -19,7 +19,7 @@ class Check:
     detail: str  # on failure, how to fix it
 
 
-def doctor() -> dict[str, Check]:
+def doctor(workspace: Workspace) -> dict[str, Check]:
     """Check weights, device, storage and MongoDB. It downloads no weights and starts no server."""
     from camoflow.components.camdiff.settings import DiffusionSettings
     from camoflow.components.pseudo.settings import PseudoSettings
@@ -45,8 +45,7 @@ def doctor() -> dict[str, Check]:
     return found
 
 
-def _storage() -> str:
-    workspace = Workspace.current()
+def _storage(workspace: Workspace) -> str:
     storage, key = workspace.store.storage, f"leases/doctor/{token_hex(8)}"
     try:
         created = storage.create(key, b"first"), storage.create(key, b"second")
@@ -60,8 +59,8 @@ def _storage() -> str:
     return f"{workspace.store_location} can be written"
 
 
-def _disk() -> str:
-    free = shutil.disk_usage(Workspace.current().folder()).free
+def _disk(workspace: Workspace) -> str:
+    free = shutil.disk_usage(workspace.folder()).free
     if free < _LOW_DISK_BYTES:
         raise CamoflowError(f"Only {free / 1e9:.1f} GB are free. Run `camoflow gc`, or move CAMOFLOW_HOME.")
     return f"{free / 1e9:.0f} GB are free"

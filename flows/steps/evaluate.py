@@ -19,7 +19,7 @@ from camoflow.components.scoring.evaluation import DatasetScores, score_detectio
 from camoflow.flows.data import Data, Sources, open_all, with_distinct_labels
 from camoflow.flows.predictor import Predictor, open_model
 from camoflow.infra.tracking import Run, Tracker
-from camoflow.infra.workspace import Workspace, uses_store
+from camoflow.infra.workspace import Workspace, reads_store
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,9 @@ class Evaluation:
     datasets: dict[str, DatasetScores]
 
 
-@uses_store
+@reads_store
 def evaluate(
+    workspace: Workspace,
     model: str,
     data: Sources = (),
     salient: Sources | None = None,
@@ -51,9 +52,9 @@ def evaluate(
     On `salient` photos nothing should be found, and `salient_flagged` says how much was. A detector is scored against
     the boxes of `label`, by default its own. `settings` are for a method that needs no training.
     """
-    predictor = open_model(model, device, backbone, **settings)
-    ordinary = open_all(data)
-    opened = with_distinct_labels([*ordinary, *open_all(salient or ())])
+    predictor = open_model(workspace, model, device, backbone, **settings)
+    ordinary = open_all(workspace, data)
+    opened = with_distinct_labels([*ordinary, *open_all(workspace, salient or ())])
     if not opened:
         raise CamoflowError("There is nothing to score. Give at least one dataset with --data.")
     for test in opened:
@@ -62,7 +63,7 @@ def evaluate(
     tests = [replace(test, dataset=truth_for(predictor, test.dataset.for_testing(), label)) for test in opened]
     inputs = [(test.label, test.entry.version, test.dataset.labels) for test in tests]
     key = digest("evaluate", ALGORITHM_VERSION, predictor.key, predictor.name, inputs, len(ordinary))
-    tracker = Tracker(Workspace.current())
+    tracker = Tracker(workspace)
     run = earlier = tracker.finished(predictor.task, key)
     if run is None:
         # With its model's settings on it, an evaluation can be compared with another in one table.
@@ -71,7 +72,7 @@ def evaluate(
             parameters["maps_stretched"] = "for the benchmark metrics, and not for those that end in _flagged"
         with tracker.run(predictor.task, "evaluate", predictor.name, key, parameters) as run:
             scores = {
-                test.label: _score_and_log(predictor, test, position >= len(ordinary), run)
+                test.label: _score_and_log(workspace, predictor, test, position >= len(ordinary), run)
                 for position, test in enumerate(tests)
             }
             run.log_file(_RESULTS, _SCORES.dump_json(scores))
@@ -84,8 +85,8 @@ def truth_for(predictor: Predictor, dataset: Dataset, label: str | None) -> Data
     return dataset.with_label(choose_label(dataset, label, str(predictor.parameters.get("label"))))
 
 
-def score_dataset(predictor: Predictor, dataset: Dataset, salient: bool = False) -> DatasetScores:
-    blobs, samples = Workspace.current().store.blobs, dataset.samples
+def score_dataset(workspace: Workspace, predictor: Predictor, dataset: Dataset, salient: bool = False) -> DatasetScores:
+    blobs, samples = workspace.store.blobs, dataset.samples
     predicted, leaks = predictor.on_samples(samples), find_leaks(samples, predictor.seen, blobs)
     if dataset.kind == "boxes":
         return score_detections(samples, predicted, leaks)
@@ -96,8 +97,8 @@ def worst_cases_file(label: str) -> str:
     return f"pictures/{_safe(label)}_worst.jpg"
 
 
-def _score_and_log(predictor: Predictor, test: Data, salient: bool, run: Run) -> DatasetScores:
-    scores = score_dataset(predictor, test.dataset, salient)
+def _score_and_log(workspace: Workspace, predictor: Predictor, test: Data, salient: bool, run: Run) -> DatasetScores:
+    scores = score_dataset(workspace, predictor, test.dataset, salient)
     if not scores.images:
         log.warning("The model has seen all of '%s': %s.", test.label, next(iter(scores.leaked.values())))
     label = _safe(test.label)
@@ -108,12 +109,12 @@ def _score_and_log(predictor: Predictor, test: Data, salient: bool, run: Run) ->
         run.log_metrics({f"{label}/all_images/{name}": value for name, value in scores.all_images.metrics.items()})
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
-    run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(predictor, test.dataset, scores))
+    run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(workspace, predictor, test.dataset, scores))
     return scores
 
 
-def _worst_cases_sheet(predictor: Predictor, dataset: Dataset, scores: DatasetScores) -> Pixels:
-    blobs = Workspace.current().store.blobs
+def _worst_cases_sheet(workspace: Workspace, predictor: Predictor, dataset: Dataset, scores: DatasetScores) -> Pixels:
+    blobs = workspace.store.blobs
     samples = {sample.name: sample for sample in dataset.samples}
     worst = [samples[name] for name in worst_cases(scores)[:6]]
     predicted = zip(worst, predictor.on_samples(worst), strict=True)

@@ -30,14 +30,13 @@ class Collected:
     deleted: bool = False
 
 
-def gc(keep: int = 3, confirm: Callable[[Collected], bool] | None = None) -> Collected:
+def gc(workspace: Workspace, keep: int = 3, confirm: Callable[[Collected], bool] | None = None) -> Collected:
     """Find old dataset versions and caches, and delete them if `confirm`, shown what would go, returns True.
 
     The last `keep` versions of each dataset stay. So does the data of each model's last `keep` versions, of models
     with an alias and of the rollback target. While other work uses the store, nothing is deleted.
     """
     require(keep >= 1, "keep", keep, "at least 1")
-    workspace = Workspace.current()
     plan = _collect(workspace, keep)
     if confirm is None or not confirm(plan):
         return plan

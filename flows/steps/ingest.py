@@ -25,6 +25,7 @@ Source = str | PathLike[str]  # a dataset's name, name@version, or a folder
 
 @uses_store
 def ingest(
+    workspace: Workspace,
     path: Source,
     name: str,
     format: str = "auto",
@@ -37,7 +38,6 @@ def ingest(
     With `every`, or the format `images`, it reads no labels and takes a video's frames, by default one a second.
     """
     check_name(name)
-    workspace = Workspace.current()
     store = workspace.store
     root = mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
     if root.is_file() and not is_video_file(root.name):
@@ -46,7 +46,7 @@ def ingest(
         require(format in ("auto", "images"), "format", format, "'images', as the frames of a video have no labels")
         format = "images"
     journal, seconds = store.journal(digest("ingest", str(root)), Outcome), check_every(every)
-    run = on_cores(partial(_reader, root.parent if root.is_file() else root, seconds))
+    run = on_cores(workspace, partial(_reader, root.parent if root.is_file() else root, seconds))
     built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
     if not built.dataset.samples:
         reasons = [f"\n- {finding.file}: {finding.detail}" for finding in some_of_each(built.findings, 4)]

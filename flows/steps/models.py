@@ -25,7 +25,7 @@ class ExportedModel:
     largest_difference: float  # from PyTorch, in probability
 
 
-def models() -> Catalogue:
+def models(workspace: Workspace) -> Catalogue:
     """The architectures, and every registered version. `parameters` leaves out frozen backbones."""
     from camoflow.components.architectures import known_architectures, model_class, parameter_count
     from camoflow.components.discovery.detector import Detector
@@ -36,7 +36,7 @@ def models() -> Catalogue:
         except CamoflowError:  # it depends on a backbone or an extra that is not at hand
             return None
 
-    registry = Registry(Tracker(Workspace.current()))
+    registry = Registry(Tracker(workspace))
     architectures: dict[str, dict[str, Any]] = {}
     for name in known_architectures():
         kind = model_class(name)
@@ -45,7 +45,9 @@ def models() -> Catalogue:
     return Catalogue(architectures, [model for name in registry.names() for model in registry.versions(name)])
 
 
-def export_model(model: str, out: str | PathLike[str], backbone: str | None = None) -> ExportedModel:
+def export_model(
+    workspace: Workspace, model: str, out: str | PathLike[str], backbone: str | None = None
+) -> ExportedModel:
     """Write a COD model as an ONNX file, once onnxruntime has been seen to agree with PyTorch."""
     from camoflow.components.cod.onnx_export import export_onnx
     from camoflow.components.cod.segmenter import Segmenter
@@ -53,7 +55,7 @@ def export_model(model: str, out: str | PathLike[str], backbone: str | None = No
     file = Path(out) / f"{model.partition('@')[0]}.onnx" if Path(out).suffix.lower() != ".onnx" else Path(out)
     if file.exists():
         raise CamoflowError(f"'{file}' already exists. Remove it, or choose another --out.")
-    network = open_model(model, "cpu", backbone).model
+    network = open_model(workspace, model, "cpu", backbone).model
     if not isinstance(network, Segmenter):
         raise CamoflowError(f"'{model}' is a detector. Only camouflage models can be exported.")
     return ExportedModel(file, network.input_side, export_onnx(network, file))

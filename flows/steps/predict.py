@@ -9,11 +9,12 @@ from camoflow.components.prediction.outputs import OUTPUTS, Predicted, write_pre
 from camoflow.components.prediction.survey import survey_at
 from camoflow.flows.predictor import open_model
 from camoflow.flows.steps.ingest import Source
-from camoflow.infra.workspace import uses_store
+from camoflow.infra.workspace import Workspace, reads_store
 
 
-@uses_store
+@reads_store
 def predict(
+    workspace: Workspace,
     model: str,
     path: Source,
     out: Source,
@@ -28,4 +29,4 @@ def predict(
     """
     survey, folder = survey_at(Path(path).expanduser(), check_every(every)), Path(out).expanduser()
     refuse_clashes(folder, OUTPUTS, survey.names)
-    return write_predictions(open_model(model, device, backbone, **settings).model, survey, folder)
+    return write_predictions(open_model(workspace, model, device, backbone, **settings).model, survey, folder)

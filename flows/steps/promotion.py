@@ -17,9 +17,9 @@ from camoflow.infra.tracking import Run, Tracker
 from camoflow.infra.workspace import Workspace, uses_store
 
 
-def promote(model: str) -> Decision:
+def promote(workspace: Workspace, model: str) -> Decision:
     """Make `name@version` the champion by hand. A bare name means its newest version."""
-    registry = Registry(Tracker(Workspace.current()))
+    registry = Registry(Tracker(workspace))
     found = registry.find(model)
     chosen = found if "@" in model else registry.versions(found.name)[-1]
     if registry.champion(chosen.name) == chosen:
@@ -27,9 +27,8 @@ def promote(model: str) -> Decision:
     return _decide(registry, chosen, Judgement(True, "promoted by hand", {}))
 
 
-def rollback(name: str) -> Decision:
+def rollback(workspace: Workspace, name: str) -> Decision:
     """Undo the last promotion that has not been undone."""
-    workspace = Workspace.current()
     registry = Registry(Tracker(workspace))
     name = registry.find(name).name
     current, target = registry.champion(name), rollback_target(workspace.store, name)
@@ -44,9 +43,8 @@ def rollback(name: str) -> Decision:
 
 
 @uses_store
-def consider(model: str, fixed_variants: Sequence[str] = (), device: str = "auto") -> Decision:
+def consider(workspace: Workspace, model: str, fixed_variants: Sequence[str] = (), device: str = "auto") -> Decision:
     """Promote `model` if it beats the champion on validation data that neither trained on. Each is considered once."""
-    workspace = Workspace.current()
     registry = Registry(Tracker(workspace))
     candidate = registry.find(model)
     history = decisions(workspace.store, candidate.name)
@@ -56,7 +54,7 @@ def consider(model: str, fixed_variants: Sequence[str] = (), device: str = "auto
         if decision.candidate_run == candidate.run_id:
             return decision
     champion = registry.champion(candidate.name)
-    new = open_model(candidate.reference, device)
+    new = open_model(workspace, candidate.reference, device)
     held_out = [s for s in new.seen if s.split == "validation" and not s.edits and not s.synthesis]
     real = [sample for sample in held_out if sample.note != NEGATIVE]
     if candidate.task == "boxes" and len(real) < MIN_PHOTOS:
@@ -67,24 +65,28 @@ def consider(model: str, fixed_variants: Sequence[str] = (), device: str = "auto
     if champion is None:
         return _decide(registry, candidate, Judgement(True, "there was no champion", {}))
 
-    rivals = (new, open_model(champion.reference, device))
-    variants = [sample for data in fixed_variants for sample in open_data(data).dataset.samples if sample.edits]
+    rivals = (new, open_model(workspace, champion.reference, device))
+    variants = [
+        sample for data in fixed_variants for sample in open_data(workspace, data).dataset.samples if sample.edits
+    ]
     metric = "errors" if candidate.task == "boxes" else "s_measure"
-    scores = _compare(rivals, [*real, *variants], metric)
-    salient = _compare(rivals, [sample for sample in held_out if sample.note == NEGATIVE], "salient_flagged")
+    scores = _compare(workspace, rivals, [*real, *variants], metric)
+    salient = _compare(workspace, rivals, [sample for sample in held_out if sample.note == NEGATIVE], "salient_flagged")
     return _decide(registry, candidate, judge(metric, metric == "s_measure", scores, salient))
 
 
 def _compare(
-    rivals: tuple[Predictor, Predictor], samples: Sequence[Sample], metric: str
+    workspace: Workspace, rivals: tuple[Predictor, Predictor], samples: Sequence[Sample], metric: str
 ) -> tuple[dict[str, float], dict[str, float]]:
     renamed = [replace(sample, name=sample.identity) for sample in samples]
     trained_on = [sample for rival in rivals for sample in rival.seen if sample.split == "train"]
-    leaks = find_leaks(renamed, trained_on, Workspace.current().store.blobs)
+    leaks = find_leaks(renamed, trained_on, workspace.store.blobs)
     fair = Dataset("boxes" if metric == "errors" else "masks", tuple(s for s in renamed if s.name not in leaks))
     if not fair.samples:
         return {}, {}
-    new, old = (per_photo(fair.samples, score_dataset(r, fair, metric == "salient_flagged"), metric) for r in rivals)
+    new, old = (
+        per_photo(fair.samples, score_dataset(workspace, r, fair, metric == "salient_flagged"), metric) for r in rivals
+    )
     return new, old
 
 
@@ -107,7 +109,7 @@ def _decide(registry: Registry, candidate: RegisteredModel, judgement: Judgement
         judgement.reason,
         judgement.figures,
     )
-    record(Workspace.current().store, decision)
+    record(registry.tracker.workspace.store, decision)
     if judgement.promote:
         registry.crown(candidate.name, candidate.version)
     figures = {

@@ -42,6 +42,7 @@ SHEET = "examples.jpg"
 
 @uses_store
 def generate_pseudo(
+    workspace: Workspace,
     examples: Source,
     scenes: Source,
     name: str,
@@ -63,20 +64,22 @@ def generate_pseudo(
     """
     check_name(name)
     chosen = pseudo_settings(preset, settings)
-    store = Workspace.current().store
+    store = workspace.store
     weights = chosen.background_rule != "none" and weights_fingerprint(locate_weights(chosen.backbone, "backbone"))
-    inputs = {"examples": open_data(examples), "scenes": open_data(scenes, "images", every)}
-    inputs |= {} if look_alikes is None else {"look_alikes": open_data(look_alikes)}
+    inputs = {"examples": open_data(workspace, examples), "scenes": open_data(workspace, scenes, "images", every)}
+    inputs |= {} if look_alikes is None else {"look_alikes": open_data(workspace, look_alikes)}
     refuse_own_source(name, [data.entry for data in inputs.values()])
-    collect_reviews(start_database=False)
-    asked = _request(inputs, label, shots, seed if draw_seed is None else draw_seed, chosen)
+    collect_reviews(workspace, start_database=False)
+    asked = _request(workspace, inputs, label, shots, seed if draw_seed is None else draw_seed, chosen)
     key = digest("request", PREPARATION_VERSION, repr(asked), weights, chosen.segmenter, chosen.side)
-    request = remembered(store.journal(key, Request), key, lambda: _prepared(asked, chosen, device))
-    write_whole(sheet_file(name), encode_jpeg(examples_sheet([*request.examples, *request.look_alikes], store.blobs)))
-    log.info("Check that the examples were cut out well: %s", sheet_file(name))
+    request = remembered(store.journal(key, Request), key, lambda: _prepared(workspace, asked, chosen, device))
+    write_whole(
+        sheet_file(workspace, name), encode_jpeg(examples_sheet([*request.examples, *request.look_alikes], store.blobs))
+    )
+    log.info("Check that the examples were cut out well: %s", sheet_file(workspace, name))
 
     setup = partial(_painter, request, chosen)
-    run = spread(on_cores(setup), lambda: setup, digest(repr(request), asdict(chosen)), 256)
+    run = spread(workspace, on_cores(workspace, setup), lambda: setup, digest(repr(request), asdict(chosen)), 256)
     journal = store.journal(generation.generation_key(request, chosen, seed), Sample)
     built = generation.generate(request, chosen, store.blobs, seed, journal, run)
 
@@ -89,15 +92,20 @@ def generate_pseudo(
     return publish(store, name, built, origin | {part: data.entry.reference for part, data in inputs.items()}, check)
 
 
-def sheet_file(name: str) -> Path:
+def sheet_file(workspace: Workspace, name: str) -> Path:
     """Where `generate_pseudo` shows how the examples were cut out."""
-    return Workspace.current().folder("reports", name) / SHEET
+    return workspace.folder("reports", name) / SHEET
 
 
 def _request(
-    inputs: Mapping[str, Data], label: str | None, shots: int | None, seed: int, settings: PseudoSettings
+    workspace: Workspace,
+    inputs: Mapping[str, Data],
+    label: str | None,
+    shots: int | None,
+    seed: int,
+    settings: PseudoSettings,
 ) -> Request:
-    gone = rejected(Workspace.current().store)
+    gone = rejected(workspace.store)
     usable = {
         part: data.dataset.only(sample for sample in data.dataset.samples if not is_rejected(sample, gone))
         for part, data in inputs.items()
@@ -111,11 +119,10 @@ def _request(
     return Request(label, tuple(wanted), tuple(unwanted), choose_scenes(usable["scenes"], settings.max_scenes))
 
 
-def _prepared(request: Request, settings: PseudoSettings, device: str) -> Request:
+def _prepared(workspace: Workspace, request: Request, settings: PseudoSettings, device: str) -> Request:
     from camoflow.components.devices import choose_device
     from camoflow.components.pseudo.preparation import prepare
 
-    workspace = Workspace.current()
     return prepare(request, settings, workspace.store.blobs, choose_device(device), workspace.cache("features"))
 
 
@@ -123,13 +130,13 @@ def _painter(request: Request, settings: PseudoSettings, workspace: Workspace) -
     return generation.painter(request, settings, workspace.store.blobs)
 
 
-def request_label(examples: Source, labelled: Source | None, label: str | None, name: str) -> str:
+def request_label(workspace: Workspace, examples: Source, labelled: Source | None, label: str | None, name: str) -> str:
     """The label that was given, else the one that the request's boxes have, else the detector's name."""
-    if (given := open_data(examples).dataset).labels:
+    if (given := open_data(workspace, examples).dataset).labels:
         label = choose_label(given, label, name)
     if labelled is None:
         return label or name
-    real = open_data(labelled).dataset
+    real = open_data(workspace, labelled).dataset
     if real.kind != "boxes":
         raise CamoflowError(f"'{labelled}' holds no boxes. Expected images with COCO, YOLO, DOTA or VOC labels.")
     return choose_label(real, label, name)

@@ -22,9 +22,10 @@ from camoflow.infra.workspace import Workspace
 ALGORITHM_VERSION = 1
 
 
-def keep_report(name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]) -> Path:
+def keep_report(
+    workspace: Workspace, name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]
+) -> Path:
     """The report's folder. `contents` stands for all that `render` shows."""
-    workspace = Workspace.current()
     tracker = Tracker(workspace)
     key = digest("report", ALGORITHM_VERSION, name, content_hash(to_json(contents)))
     run = tracker.finished(task, key)
@@ -36,7 +37,11 @@ def keep_report(name: str, task: str, contents: object, render: Callable[[], dic
 
 
 def camdiff_report(
-    name: str, cells: Sequence[Cell], tests: Mapping[str, str], inception: Mapping[str, InceptionScore]
+    workspace: Workspace,
+    name: str,
+    cells: Sequence[Cell],
+    tests: Mapping[str, str],
+    inception: Mapping[str, InceptionScore],
 ) -> Path:
     """`tests` maps each clean test set's label to its dataset."""
 
@@ -48,17 +53,17 @@ def camdiff_report(
             *camdiff_tables.paper_tables(cells, labels),
             camdiff_tables.inception_table(inception),
             camdiff_tables.differences_table(cells, labels),
-            camdiff_tables.slices_table(cells, {label: _traits(data) for label, data in tests.items()}),
+            camdiff_tables.slices_table(cells, {label: _traits(workspace, data) for label, data in tests.items()}),
             camdiff_tables.published_table(labels, SALIENT in cells[0].datasets),
         ]
-        pictures = worst_case_pictures(cells, (labels[0], generated(labels[0]), SALIENT))
+        pictures = worst_case_pictures(workspace, cells, (labels[0], generated(labels[0]), SALIENT))
         return render_report(f"{name}: does generated data help?", verdicts(cells, labels), tables, pictures)
 
-    return keep_report(name, "masks", (cells, tests, inception), render)
+    return keep_report(workspace, name, "masks", (cells, tests, inception), render)
 
 
-def worst_case_pictures(cells: Sequence[Cell], datasets: Sequence[str]) -> dict[str, Pixels]:
-    client = Tracker(Workspace.current()).client
+def worst_case_pictures(workspace: Workspace, cells: Sequence[Cell], datasets: Sequence[str]) -> dict[str, Pixels]:
+    client = Tracker(workspace).client
     return {
         f"{', '.join(filter(None, row))}: {label}": decode_image(
             Run(client, first.run_id).read_file(worst_cases_file(label))
@@ -69,7 +74,7 @@ def worst_case_pictures(cells: Sequence[Cell], datasets: Sequence[str]) -> dict[
     }
 
 
-def _traits(data: str) -> dict[str, Traits]:
-    blobs = Workspace.current().store.blobs
-    samples = open_data(data).dataset.for_testing().samples
+def _traits(workspace: Workspace, data: str) -> dict[str, Traits]:
+    blobs = workspace.store.blobs
+    samples = open_data(workspace, data).dataset.for_testing().samples
     return {sample.name: Traits(float(load_mask(sample, blobs).mean()), sample.category) for sample in samples}

@@ -16,9 +16,8 @@ from camoflow.infra.workspace import Workspace, uses_store
 log = logging.getLogger(__name__)
 
 
-def collect_reviews(start_database: bool = True) -> None:
+def collect_reviews(workspace: Workspace, start_database: bool = True) -> None:
     """Copy all tags from FiftyOne into the store. `browse` and `down` do so before they stop the database."""
-    workspace = Workspace.current()
     own = (workspace.root / "mongodb").exists() if start_database else find_service(workspace, "mongodb")
     if own or os.environ.get("FIFTYONE_DATABASE_URI"):
         try:
@@ -29,9 +28,9 @@ def collect_reviews(start_database: bool = True) -> None:
 
 
 @uses_store
-def publish_reviewed_boxes(name: str, label: str) -> Published | None:
+def publish_reviewed_boxes(workspace: Workspace, name: str, label: str) -> Published | None:
     """Detections tagged right or wrong, as a dataset. None if there are none."""
-    store = Workspace.current().store
+    store = workspace.store
     dataset = reviewed_boxes(all_reviews(store), label)
     if not dataset.samples:
         return None

@@ -13,21 +13,21 @@ from camoflow.infra.workspace import Workspace
 InceptionScore = tuple[int, float, float]  # images, mean, spread
 
 
-def score_saved_maps(folder: str, data: str, salient: bool) -> DatasetScores:
+def score_saved_maps(workspace: Workspace, folder: str, data: str, salient: bool) -> DatasetScores:
     """Someone else's maps. What their model was trained on is unknown, so no image counts as leaked."""
-    blobs = Workspace.current().store.blobs
-    samples = open_data(data).dataset.for_testing().samples
+    blobs = workspace.store.blobs
+    samples = open_data(workspace, data).dataset.for_testing().samples
     maps = read_saved_maps(Path(folder), [sample.name for sample in samples])
     return score_maps(samples, [SavedPrediction(blobs.add(data)) for data in maps], blobs, {}, salient)
 
 
-def inception_score_of(data: str, weights: str, device: str) -> InceptionScore:
+def inception_score_of(workspace: Workspace, data: str, weights: str, device: str) -> InceptionScore:
     from camoflow.components.devices import choose_device
     from camoflow.components.metrics.inception import class_probabilities, inception_score
     from camoflow.components.timm_models import load_timm
     from camoflow.components.weights import locate_weights, weights_fingerprint
 
-    store, opened, folder = Workspace.current().store, open_data(data), locate_weights(weights, "inception")
+    store, opened, folder = workspace.store, open_data(workspace, data), locate_weights(weights, "inception")
     samples = opened.dataset.for_testing().samples
 
     def measure() -> tuple[float, ...]:

@@ -62,8 +62,7 @@ class _Job:
     device: torch.device
     key: str  # stands for all that decides the result
 
-    def prepare(self) -> tuple[Model[Any], TrainingData]:
-        workspace = Workspace.current()
+    def prepare(self, workspace: Workspace) -> tuple[Model[Any], TrainingData]:
         blobs, negatives = workspace.store.blobs, self.negatives[0].dataset if self.negatives else None
         split = split_for_training([given.dataset for given in self.inputs], negatives, blobs)
         blobs.prefetch(split.seen)
@@ -74,6 +73,7 @@ class _Job:
 
 @uses_store
 def train(
+    workspace: Workspace,
     architecture: str,
     data: Sources,
     name: str,
@@ -91,19 +91,18 @@ def train(
     """
     check_name(name)
     require(processes >= 1, "processes", processes, "at least 1")
-    job = _plan(architecture, data, salient, seed, device, settings)
+    job = _plan(workspace, architecture, data, salient, seed, device, settings)
     # Under a launcher every process is here. The first alone logs and registers, and none may skip the training.
     launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
     if launched and os.environ["RANK"] != "0":
-        fit(*job.prepare(), seed)
+        fit(*job.prepare(workspace), seed)
         sys.exit()
-    workspace = Workspace.current()
     tracker = Tracker(workspace)
     earlier = tracker.finished(job.task, job.key)
     if processes > 1 and not earlier:
         references = [{given.label: given.entry.reference for given in part} for part in (job.inputs, job.negatives)]
         arguments = {"architecture": architecture, "name": name, "seed": seed, "device": device, **settings}
-        train_on_ranks(processes, arguments | {"data": references[0], "salient": references[1]})
+        train_on_ranks(workspace, processes, arguments | {"data": references[0], "salient": references[1]})
     # A second caller waits, and then finds the work done.
     with FileLock(workspace.cache("training") / f"{job.key}.lock"):
         run = (not launched and tracker.finished(job.task, job.key)) or _run(job, name, tracker)
@@ -122,7 +121,13 @@ def check_model(architecture: str, settings: Mapping[str, Any], task: str | None
 
 
 def _plan(
-    architecture: str, data: Sources, salient: Source | None, seed: int, device: str, settings: Mapping[str, Any]
+    workspace: Workspace,
+    architecture: str,
+    data: Sources,
+    salient: Source | None,
+    seed: int,
+    device: str,
+    settings: Mapping[str, Any],
 ) -> _Job:
     blank = check_model(architecture, settings)
     if not blank.needs_training:
@@ -130,7 +135,7 @@ def _plan(
     target = choose_device(device)
     if target.type == "cuda" and "LOCAL_RANK" in os.environ:
         target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-    inputs, negatives, chosen = open_all(data), open_all(salient or ()), blank.settings
+    inputs, negatives, chosen = open_all(workspace, data), open_all(workspace, salient or ()), blank.settings
     require(bool(inputs), "data", data, "at least one dataset")
     for given in inputs:
         if given.dataset.kind != blank.task and blank.needs_labels:
@@ -150,7 +155,7 @@ def _plan(
 def _run(job: _Job, name: str, tracker: Tracker) -> Run:
     workspace = tracker.workspace
     resume_folder = workspace.cache("training") / job.key
-    model, split = job.prepare()
+    model, split = job.prepare(workspace)
     parameters = {
         "architecture": job.architecture,
         "data": " + ".join(given.label for given in job.inputs),

@@ -85,7 +85,6 @@ def test_two_dask_workers_that_share_only_s3_survive_a_kill_and_match_one_proces
 ):
     from distributed import Client, LocalCluster
 
-    from camoflow.flows.steps.evaluate import evaluate
     from tests.helpers import camdiff_recipe
 
     generate = {"generator": "paste", "objects": str(drawn / "salient"), "variants": 20}
@@ -129,7 +128,7 @@ def test_two_dask_workers_that_share_only_s3_survive_a_kill_and_match_one_proces
     for key in keys(store.storage, "journals"):
         store.storage.delete(key)
     shutil.rmtree(workspace.root / "cache")
-    here = evaluate(result["models"][0], "moths-camo").datasets["moths-camo"].metrics["s_measure"]
+    here = camoflow.evaluate(result["models"][0], "moths-camo").datasets["moths-camo"].metrics["s_measure"]
     assert float(result["tables"][0]["rows"][0][2]) == pytest.approx(here, abs=2e-3)
     secret = os.environ["AWS_SECRET_ACCESS_KEY"].encode()
     stored = (store.storage.read(key) for folder in ("datasets", "mlflow") for key in keys(store.storage, folder))

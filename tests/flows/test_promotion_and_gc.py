@@ -40,15 +40,15 @@ def test_only_a_better_model_is_promoted_and_a_rollback_sticks(workspace, tiny, 
 
     def candidate(epochs, rate):
         settings = tiny.settings("dinocod") | {"epochs": epochs, "learning_rate": rate}
-        return consider(camoflow.train("dinocod", [data, tmp_path / "train"], "m", **settings).reference)
+        return consider(workspace, camoflow.train("dinocod", [data, tmp_path / "train"], "m", **settings).reference)
 
     first, better, worse = candidate(1, 1e-7), candidate(8, 1e-2), candidate(1, 2e-7)
     assert [(d.action, d.champion) for d in (first, better, worse)] == [("promoted", 1), ("promoted", 2), ("kept", 2)]
     assert better.figures["s_measure"].low > 0
-    assert open_model("m").reference == "m@2"
+    assert open_model(workspace, "m").reference == "m@2"
     assert camoflow.rollback("m").champion == 1
-    assert consider("m@2") == better
-    assert (open_model("m").reference, len(decisions(workspace.store, "m"))) == ("m@1", 4)
+    assert consider(workspace, "m@2") == better
+    assert (open_model(workspace, "m").reference, len(decisions(workspace.store, "m"))) == ("m@1", 4)
     with pytest.raises(CamoflowError, match="no earlier champion"):
         camoflow.rollback("m")
 
@@ -82,7 +82,7 @@ def test_gc_shows_first_and_keeps_the_data_of_champion_rollback_target_and_newes
 
 def test_gc_deletes_nothing_beside_running_work_but_is_not_blocked_by_dead_work(workspace, tmp_path):
     old, _ = (version(tmp_path / "photos", number) for number in range(2))
-    script = "from camoflow.infra.workspace import uses_store; uses_store(lambda: input('working\\n'))()"
+    script = "from camoflow.infra.workspace import Workspace\nwith Workspace.current().in_use(): input('working\\n')"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as work:
         work.stdout.readline()
         with pytest.raises(CamoflowError, match="nothing was deleted"):

@@ -265,6 +265,8 @@ def test_a_rejected_look_alike_is_not_pasted(workspace, drawn, tiny):
 def test_a_report_is_made_again_when_only_a_per_image_score_changes(workspace):
     def report(score):
         scores = DatasetScores(1, {}, Scores(1, {}), {}, {"a": {"mae": score}})
-        return (keep_report("a", "masks", scores, lambda: {"page": str(score).encode()}) / "page").read_text()
+        return (
+            keep_report(workspace, "a", "masks", scores, lambda: {"page": str(score).encode()}) / "page"
+        ).read_text()
 
     assert [report(0.1), report(0.2)] == ["0.1", "0.2"]
