@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from camoflow.infra.services import LOOPBACK, Service, find_service
@@ -10,9 +11,16 @@ from camoflow.infra.workspace import Workspace
 _USUAL_PORT = 5000
 
 
+def own_database(workspace: Workspace) -> Path:
+    return workspace.root / "mlflow" / "mlflow.db"
+
+
+def sqlite_uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database), safe='/: ')}"
+
+
 def tracking_uri(workspace: Workspace) -> str:
-    own = f"sqlite:///{quote(str(workspace.folder('mlflow') / 'mlflow.db'), safe='/: ')}"
-    return os.environ.get("MLFLOW_TRACKING_URI") or own
+    return os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(own_database(workspace))
 
 
 def is_served(uri: str) -> bool:

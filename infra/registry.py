@@ -9,6 +9,7 @@ from warnings import catch_warnings
 
 import mlflow
 import numpy as np
+from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
@@ -17,6 +18,7 @@ from mlflow.types import Schema, TensorSpec
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.infra.manifest import from_parquet, to_parquet
+from camoflow.infra.mlflow_server import without_credentials
 from camoflow.infra.tracking import Run, Tracker
 
 CHAMPION = "champion"
@@ -51,7 +53,17 @@ class RegisteredModel:
 class Registry:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
-        self.client = tracker.client
+
+    @property
+    def client(self) -> MlflowClient:
+        return self.tracker.client
+
+    @property
+    def in_words(self) -> str:
+        """Where it is, for messages."""
+        if self.tracker.registry_uri == self.tracker.uri and self.tracker.is_workspaces_own:
+            return f"the workspace {self.tracker.workspace.root}"
+        return f"the registry {without_credentials(self.tracker.registry_uri)}"
 
     def log_model(self, run: Run, checkpoint: Path, seen: Dataset) -> None:
         """Store a checkpoint with its run, beside the samples that it learned from."""
@@ -83,6 +95,8 @@ class Registry:
         return _describe(self.client.create_model_version(name, source, run.id, tags), {})
 
     def names(self) -> list[str]:
+        if not self.tracker.exists:
+            return []
         return sorted({found.name for found in self.client.search_model_versions() if "architecture" in found.tags})
 
     def versions(self, name: str) -> list[RegisteredModel]:
@@ -95,11 +109,11 @@ class Registry:
         """`name@alias`, `name@3`, or a bare name for its champion, else its newest version."""
         name, _, wanted = reference.partition("@")
         if name not in (names := self.names()):
-            raise unknown("model", name, names)
+            raise unknown("model", name, names, self.in_words)
         versions = self.versions(name)
         choices = {key: model for model in versions for key in (str(model.version), *model.aliases)}
         if wanted and wanted not in choices:
-            raise unknown(f"version or alias of {name} called", wanted, choices)
+            raise unknown(f"version or alias of {name} called", wanted, choices, self.in_words)
         return choices.get(wanted or CHAMPION, versions[-1])
 
     def champion(self, name: str) -> RegisteredModel | None:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from mlflow.entities import Run as RunRecord
 from mlflow.exceptions import MlflowException
 
 from camoflow.components.datasets.images import Pixels, encode_jpeg
-from camoflow.infra.mlflow_server import is_served, tracking_uri, ui_address
+from camoflow.infra import mlflow_database
+from camoflow.infra.mlflow_server import is_served, own_database, sqlite_uri, tracking_uri, ui_address
 from camoflow.infra.processes import find_process, identify
 from camoflow.infra.storage import is_remote
 from camoflow.infra.store import DatasetVersion
@@ -65,9 +67,24 @@ class Tracker:
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         self.workspace = workspace
         self.uri = tracking_uri(workspace)
-        # Two first users would both try to create the tables.
-        with FileLock(workspace.folder("mlflow") / "open.lock"):
-            self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
+        self.is_workspaces_own = self.uri == sqlite_uri(own_database(workspace))
+
+    @property
+    def exists(self) -> bool:
+        """If not, `client` would create the database."""
+        return not self.is_workspaces_own or own_database(self.workspace).exists()
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        if self.is_workspaces_own:
+            database = own_database(self.workspace)
+            # Two first users would both try to create the tables.
+            with FileLock(self.workspace.folder("mlflow") / "open.lock"):
+                if not mlflow_database.is_complete(database):
+                    mlflow_database.create(database)
+                mlflow_database.follow_move(database, list(EXPERIMENTS.values()))
+        return MlflowClient(self.uri, self.registry_uri)
 
     def finished(self, task: str, key: str) -> Run | None:
         """A run that already did the work that `key` stands for."""

@@ -1,12 +1,16 @@
 """`doctor`."""
 
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from secrets import token_hex
 
 from camoflow.components.errors import CamoflowError
+from camoflow.infra.storage import DiskStorage, Storage
 from camoflow.infra.workspace import Workspace
 
 _LOW_DISK_BYTES = 5e9
@@ -31,7 +35,10 @@ def doctor(workspace: Workspace) -> dict[str, Check]:
         DiffusionSettings.inpainter: ("inpainter", False),
         DiffusionSettings.gate: ("gate", False),
     }
-    checks: dict[str, tuple[Callable[[], str], bool]] = {"storage": (_storage, True), "disk": (_disk, False)}
+    checks: dict[str, tuple[Callable[[], str], bool]] = {
+        "storage": (partial(_storage, workspace), True),
+        "disk": (partial(_disk, workspace), False),
+    }
     checks |= {"device": (_device, False), "mongodb": (_mongodb, False)}
     checks |= {
         source: (partial(_weights, source, setting), essential) for source, (setting, essential) in weights.items()
@@ -46,10 +53,11 @@ def doctor(workspace: Workspace) -> dict[str, Check]:
 
 
 def _storage(workspace: Workspace) -> str:
-    storage, key = workspace.store.storage, f"leases/doctor/{token_hex(8)}"
     try:
-        created = storage.create(key, b"first"), storage.create(key, b"second")
-        storage.delete(key)
+        with _storage_to_try(workspace) as storage:
+            key = f"leases/doctor/{token_hex(8)}"
+            created = storage.create(key, b"first"), storage.create(key, b"second")
+            storage.delete(key)
     except OSError as error:
         raise CamoflowError(f"{error}. Set CAMOFLOW_HOME or CAMOFLOW_STORE to a folder that you can write.") from error
     if created != (True, False):
@@ -59,8 +67,22 @@ def _storage(workspace: Workspace) -> str:
     return f"{workspace.store_location} can be written"
 
 
+@contextmanager
+def _storage_to_try(workspace: Workspace) -> Iterator[Storage]:
+    """The store; or if there is none yet, a passing folder on the disk that it would be on."""
+    if workspace.has_store:
+        yield workspace.store.storage
+    else:
+        with tempfile.TemporaryDirectory(dir=_nearest_existing(Path(workspace.store_location))) as scratch:
+            yield DiskStorage(Path(scratch))
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
 def _disk(workspace: Workspace) -> str:
-    free = shutil.disk_usage(workspace.folder()).free
+    free = shutil.disk_usage(_nearest_existing(workspace.root)).free
     if free < _LOW_DISK_BYTES:
         raise CamoflowError(f"Only {free / 1e9:.1f} GB are free. Run `camoflow gc`, or move CAMOFLOW_HOME.")
     return f"{free / 1e9:.0f} GB are free"
