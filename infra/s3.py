@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from secrets import token_hex
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
 
 from camoflow.components.errors import CamoflowError
 from camoflow.infra.storage import TRANSFERS, Stored
 
 _MISSING = ("NoSuchKey", "404")
+_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
+_BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError)
+_ATTEMPTS = 4
 
 
 class S3Storage:
@@ -30,20 +40,27 @@ class S3Storage:
 
     def read(self, key: str) -> bytes:
         with self._explained(key):
-            return bytes(self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read())
+            # boto3 retries a request, but not a body that breaks off after the headers.
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(*_BROKEN_BODY):
+                    return self._download(key)
+            return self._download(key)
 
     def write(self, key: str, data: bytes) -> None:
         with self._explained():
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
 
     def create(self, key: str, data: bytes) -> bool:
+        place = {"Bucket": self.bucket, "Key": self.prefix + key}
+        signature = {"writer": token_hex(8)}
         with self._explained():
             try:
-                self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, IfNoneMatch="*")
+                self.client.put_object(**place, Body=data, IfNoneMatch="*", Metadata=signature)
             except ClientError as error:
-                if error.response["Error"]["Code"] in ("PreconditionFailed", "ConditionalRequestConflict"):
-                    return False
-                raise
+                if error.response["Error"]["Code"] not in _TAKEN:
+                    raise
+                # If a write lands but its answer is lost, boto3's retry is refused because of our own object.
+                return self.exists(key) and self.client.head_object(**place)["Metadata"] == signature
         return True
 
     def exists(self, key: str) -> bool:
@@ -65,6 +82,9 @@ class S3Storage:
     def delete(self, key: str) -> None:
         with self._explained():
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def _download(self, key: str) -> bytes:
+        return bytes(self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read())
 
     @contextmanager
     def _explained(self, may_be_missing: str | None = None) -> Iterator[None]:

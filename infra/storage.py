@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from filelock import FileLock
+
 from camoflow.components.files import scratch_beside, write_whole
 
 TRANSFERS = 32  # at once, to a remote storage
@@ -51,16 +53,18 @@ class DiskStorage:
         write_whole(self.root / key, data)
 
     def create(self, key: str, data: bytes) -> bool:
-        with scratch_beside(self.root / key) as scratch:
+        path = self.root / key
+        with scratch_beside(path) as scratch:
             with scratch.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            try:
-                (self.root / key).hardlink_to(scratch)
-            except FileExistsError:
-                return False
-        return True
+            # A hard link would need no lock, but exFAT and many network mounts have none.
+            with FileLock(path.parent / ".lock"):
+                is_new = not path.exists()
+                if is_new:
+                    scratch.replace(path)
+        return is_new
 
     def exists(self, key: str) -> bool:
         return os.access(f"{self.root}/{key}", os.F_OK)
