@@ -8,6 +8,10 @@ class CamoflowError(Exception):
     """Says what arrived, what was expected and what to try."""
 
 
+class DamagedFile(CamoflowError):
+    """Something that camoflow stored is missing, or is no longer what was stored."""
+
+
 def unknown(what: str, name: str, known: Iterable[str], searched: str = "") -> CamoflowError:
     """The error for a name that is none of `known`. `searched` says where those were looked for."""
     choices = sorted(known)

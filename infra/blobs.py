@@ -2,18 +2,19 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.errors import CamoflowError
+from camoflow.components.errors import DamagedFile
 from camoflow.components.hashing import content_hash
-from camoflow.components.parallel import in_threads
+from camoflow.components.parallel import cores, in_threads
 from camoflow.components.progress import track
 from camoflow.infra.cache import cache_limit, trim
-from camoflow.infra.storage import TRANSFERS, DiskStorage, Storage, keys
+from camoflow.infra.damage import DamageNotes
+from camoflow.infra.storage import TRANSFERS, DiskStorage, Storage
 
 
 def blob_key(blob: str) -> str:
@@ -21,8 +22,9 @@ def blob_key(blob: str) -> str:
 
 
 class StoredBlobs:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, cache: Path) -> None:
         self.storage = storage
+        self.damage = DamageNotes(cache)
 
     def add(self, data: bytes) -> str:
         blob = content_hash(data)
@@ -30,15 +32,40 @@ class StoredBlobs:
         return blob
 
     def read(self, blob: str) -> bytes:
-        if (data := _sound_copy(self.storage, blob)) is not None:
+        if (data := self.find(blob)) is not None:
             return data
-        # With the bad copy gone and no record of finished work, repeating the step stores the file again.
-        for key in [blob_key(blob), *keys(self.storage, "journals")]:
-            self.storage.delete(key)
-        raise CamoflowError(
-            f"The stored file {blob_key(blob)} is missing or corrupt. To restore it, repeat the `ingest` or "
-            "`generate` command that made this dataset."
+        self.damage.add(blob)
+        raise DamagedFile(
+            f"The stored file {blob_key(blob)} is missing or corrupt. `camoflow check --repair` says what is lost and "
+            "restores what it can; so does repeating the `ingest` or `generate` that made this dataset."
         )
+
+    def find(self, blob: str) -> bytes | None:
+        """Like `read`, for a file that may rightly be gone."""
+        return sound_copy(self.storage, blob)
+
+    def is_sound(self, blob: str) -> bool:
+        """Whether the store itself, and not just a cache, holds this file unharmed."""
+        return sound_copy(self.storage, blob) is not None
+
+    def damaged_among(self, saved_at: Mapping[str, float]) -> set[str]:
+        """Which of these files cannot be reused. Each comes with a time by which it had been stored.
+
+        Reading them all would make every rerun as slow as a first run. So unless damage is known, only files that
+        are gone or were touched since then are looked at.
+        """
+        suspects = list(saved_at) if self.damage.blobs() else self._touched(saved_at)
+        return self.verify(suspects)
+
+    def verify(self, blobs: Sequence[str]) -> set[str]:
+        """Read these files from the store, and give those that are missing or corrupt. The notes follow suit."""
+        verdicts = track(in_threads(self.is_sound, blobs, self.readers), "Verifying", len(blobs))
+        damaged = {blob for blob, is_sound in zip(blobs, verdicts, strict=True) if not is_sound}
+        for blob in damaged:
+            self.damage.add(blob)
+        for blob in self.damage.blobs().intersection(blobs) - damaged:
+            self.damage.discard(blob)
+        return damaged
 
     def flush(self) -> None:
         """Wait until all that was added is stored. Call it before anything refers to those files."""
@@ -46,16 +73,32 @@ class StoredBlobs:
     def prefetch(self, samples: Iterable[Sample]) -> None:
         """These will be read soon."""
 
+    @property
+    def readers(self) -> int:
+        """How many files are best read at once."""
+        return cores()
+
+    def _touched(self, saved_at: Mapping[str, float]) -> list[str]:
+        assert isinstance(self.storage, DiskStorage)
+        touched = []
+        for blob, time in saved_at.items():
+            modified = self.storage.modified(blob_key(blob))
+            if modified is None or modified > time:
+                touched.append(blob)
+        return touched
+
     def _store(self, blob: str, data: bytes) -> None:
-        if not self.storage.exists(blob_key(blob)):
+        if not self.is_sound(blob):
             self.storage.write(blob_key(blob), data)
+            self.damage.discard(blob)
 
 
 class RemoteBlobs(StoredBlobs):
     """Uploads run in the background, many at once, and a bounded folder keeps what was used last."""
 
     def __init__(self, storage: Storage, cache: Path) -> None:
-        super().__init__(storage)
+        super().__init__(storage, cache)
+        self.began_with_damage = bool(self.damage.blobs())
         self.local = DiskStorage(cache)
         self.pool = ThreadPoolExecutor(TRANSFERS)
         self.uploads: dict[str, Future[None]] = {}
@@ -72,10 +115,12 @@ class RemoteBlobs(StoredBlobs):
             self._wait_until_at_most(4 * TRANSFERS)
         return blob
 
-    def read(self, blob: str) -> bytes:
-        if (data := _sound_copy(self.local, blob)) is None:
+    def find(self, blob: str) -> bytes | None:
+        if (data := sound_copy(self.local, blob)) is None:
             self.flush()
-            self._keep(blob, data := super().read(blob))
+            if (data := super().find(blob)) is None:
+                return None
+            self._keep(blob, data)
         with suppress(FileNotFoundError):
             os.utime(self.local.root / blob_key(blob))
         return data
@@ -93,6 +138,20 @@ class RemoteBlobs(StoredBlobs):
             if (fetched := fetched + len(data)) > self.limit // 2:
                 break  # more would push the first ones out again
 
+    @property
+    def readers(self) -> int:
+        return TRANSFERS
+
+    def _touched(self, saved_at: Mapping[str, float]) -> list[str]:
+        return []  # asking would take a request for each file
+
+    def _store(self, blob: str, data: bytes) -> None:
+        # Checking what is there means downloading it, which is worth it only once damage is known.
+        if self.began_with_damage or self.damage.has(blob):
+            super()._store(blob, data)
+        elif not self.storage.exists(blob_key(blob)):
+            self.storage.write(blob_key(blob), data)
+
     def _wait_until_at_most(self, uploads: int) -> None:
         while len(self.uploads) > uploads:
             oldest = next(iter(self.uploads))
@@ -108,7 +167,7 @@ class RemoteBlobs(StoredBlobs):
             trim(self.local.root, ["blobs"], self.limit * 9 // 10)
 
 
-def _sound_copy(storage: Storage, blob: str) -> bytes | None:
+def sound_copy(storage: Storage, blob: str) -> bytes | None:
     with suppress(FileNotFoundError):
         data = storage.read(blob_key(blob))
         if content_hash(data) == blob:

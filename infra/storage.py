@@ -69,6 +69,13 @@ class DiskStorage:
     def exists(self, key: str) -> bool:
         return os.access(f"{self.root}/{key}", os.F_OK)
 
+    def modified(self, key: str) -> float | None:
+        """None for a missing key."""
+        try:
+            return os.stat(f"{self.root}/{key}").st_mtime  # noqa: PTH116
+        except FileNotFoundError:
+            return None
+
     def listing(self, folder: str) -> Iterator[Stored]:
         for parent, _, names in os.walk(self.root / folder):
             prefix = Path(parent).relative_to(self.root).as_posix()

@@ -2,23 +2,21 @@
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from camoflow.components.datasets.sample import Dataset, DatasetKind, Finding
 from camoflow.components.datasets.shards import Built
-from camoflow.components.errors import CamoflowError, unknown
-from camoflow.components.hashing import content_hash
+from camoflow.components.errors import CamoflowError, DamagedFile, unknown
 from camoflow.infra.blobs import StoredBlobs
+from camoflow.infra.journal import Result, StoredJournal
 from camoflow.infra.manifest import FORMAT, from_parquet, require_known_format, to_parquet, version_of
 from camoflow.infra.storage import append, keys
 
-Result = TypeVar("Result")
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 
 
@@ -53,27 +51,6 @@ def check_name(name: str) -> None:
         raise CamoflowError(
             f"'{name}' cannot be a name. Use up to 100 letters, digits, '.', '_' and '-'; start with a letter or digit."
         )
-
-
-class StoredJournal(Generic[Result]):
-    def __init__(self, blobs: StoredBlobs, key: str, result_type: type[Result]) -> None:
-        self.blobs = blobs
-        self.storage = blobs.storage
-        self.folder = f"journals/{key[:32]}"
-        self.shard_type: TypeAdapter[dict[str, Result]] = TypeAdapter(dict[str, result_type])  # type: ignore[valid-type]
-
-    def load(self) -> dict[str, Result]:
-        done: dict[str, Result] = {}
-        for key in keys(self.storage, self.folder):
-            # A lost or damaged shard only costs doing its work again.
-            with suppress(FileNotFoundError, ValidationError):
-                done |= self.shard_type.validate_json(self.storage.read(key))
-        return done
-
-    def save(self, shard: Mapping[str, Result]) -> None:
-        self.blobs.flush()
-        data = self.shard_type.dump_json(dict(shard), exclude_defaults=True)
-        self.storage.write(f"{self.folder}/{content_hash(data)[:32]}.json", data)
 
 
 class Store:
@@ -113,6 +90,14 @@ class Store:
             raise unknown(f"single version of {name} that starts with", version, known, self.in_words)
         return matching[0]
 
+    def newest(self, name: str) -> DatasetVersion | None:
+        """None if there is none that can be read, so that publishing mends a name whose last version is damaged."""
+        with suppress(DamagedFile):
+            entry = self.find(name) if self.has(name) else None
+            if entry and not self.blobs.verify([entry.manifest]):
+                return entry
+        return None
+
     def load(self, entry: DatasetVersion) -> Dataset:
         return from_parquet(self.blobs.read(entry.manifest))
 
@@ -145,6 +130,6 @@ class Store:
             require_known_format(json.loads(data)["format"])
             return _VERSION.validate_json(data)
         except (ValueError, KeyError, TypeError) as error:
-            raise CamoflowError(
-                f"The stored record {key} is corrupt. Delete it, and make that version again."
+            raise DamagedFile(
+                f"The stored record {key} is corrupt. `camoflow check --repair` sets it aside."
             ) from error

@@ -44,9 +44,8 @@ class Workspace:
     @cached_property
     def store(self) -> Store:
         storage = open_storage(self.store_location)
-        if is_remote(self.store_location):
-            return Store(RemoteBlobs(storage, self.root / "cache"), self._store_in_words)
-        return Store(StoredBlobs(storage), self._store_in_words)
+        blobs_type = RemoteBlobs if is_remote(self.store_location) else StoredBlobs
+        return Store(blobs_type(storage, self.root / "cache"), self._store_in_words)
 
     @property
     def has_store(self) -> bool:

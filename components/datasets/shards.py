@@ -1,6 +1,6 @@
 """Work on samples, saved in shards, so that a killed run resumes and a rerun does only what is new."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -25,6 +25,10 @@ class Outcome:
     def samples(self) -> tuple[Sample, ...]:
         return (self.sample,) if self.sample else self.frames
 
+    @property
+    def blobs(self) -> list[str]:
+        return [blob for sample in (*self.samples, *self.rejected) for blob in sample.blobs]
+
 
 @dataclass(frozen=True)
 class Built:
@@ -40,7 +44,8 @@ Work = Callable[[Sequence[Job]], Iterable[Result]]  # one result per job, in ord
 
 
 class Journal(Protocol[Result]):
-    def load(self) -> dict[str, Result]: ...
+    def load(self, keys: Collection[str]) -> dict[str, Result]:
+        """The results, of those with these keys, that are saved and can still be used."""
 
     def save(self, shard: Mapping[str, Result]) -> None: ...
 
@@ -53,7 +58,7 @@ def run_in_shards(
     shard_size: int = 256,
 ) -> tuple[list[Result], list[Result]]:
     """Each job's result, in order, and those of them that came from the journal. A job's key says all about it."""
-    done = journal.load() if journal else {}
+    done = journal.load(jobs.keys()) if journal else {}
     reused = [done[key] for key in jobs if key in done]
     missing = [key for key in jobs if key not in done]
     results = track(work([jobs[key] for key in missing]), description, len(missing)) if missing else []
@@ -65,7 +70,7 @@ def run_in_shards(
 
 
 def remembered(journal: Journal[Result], key: str, make: Callable[[], Result]) -> Result:
-    done = journal.load()
+    done = journal.load([key])
     if key not in done:
         journal.save(done := {key: make()})
     return done[key]

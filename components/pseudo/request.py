@@ -37,6 +37,10 @@ class Request:
     look_alikes: tuple[Sample, ...]
     scenes: tuple[Sample, ...]  # a prepared scene's mask shows where real objects may be
 
+    @property
+    def blobs(self) -> list[str]:
+        return [blob for sample in (*self.examples, *self.look_alikes, *self.scenes) for blob in sample.blobs]
+
 
 def choose_scenes(dataset: Dataset, limit: int) -> tuple[Sample, ...]:
     """Without their labels, and chosen by hash so that the choice stays put as a survey grows."""

@@ -21,6 +21,10 @@ class SavedPrediction:
     map: str | None = None  # hash of an 8-bit PNG
     boxes: tuple[Box, ...] = ()
 
+    @property
+    def blobs(self) -> list[str]:
+        return [self.map] if self.map else []
+
     def load_map(self, blobs: Blobs) -> Pixels | None:
         return decode_image(blobs.read(self.map), "L") if self.map else None
 

@@ -34,6 +34,7 @@ PURPOSES: dict[str, Side] = {"train": "train", "validation": "validation", "test
 @uses_store
 def generate_camdiff(
     workspace: Workspace,
+    /,
     data: Source,
     name: str,
     generator: str = "diffusion",

@@ -35,6 +35,7 @@ class Discovered:
 @uses_store
 def discover(
     workspace: Workspace,
+    /,
     examples: Source,
     scenes: Source,
     name: str,

@@ -39,6 +39,7 @@ class Evaluation:
 @reads_store
 def evaluate(
     workspace: Workspace,
+    /,
     model: str,
     data: Sources = (),
     salient: Sources | None = None,

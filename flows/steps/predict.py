@@ -15,6 +15,7 @@ from camoflow.infra.workspace import Workspace, reads_store
 @reads_store
 def predict(
     workspace: Workspace,
+    /,
     model: str,
     path: Source,
     out: Source,

@@ -43,6 +43,7 @@ SHEET = "examples.jpg"
 @uses_store
 def generate_pseudo(
     workspace: Workspace,
+    /,
     examples: Source,
     scenes: Source,
     name: str,

@@ -34,7 +34,7 @@ class Published:
 def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check: Contract) -> Published:
     """What this name already holds has met its contract, and is not checked again."""
     built = without_rejected(built, rejected(store))
-    entry = store.find(name) if store.has(name) else None
+    entry = store.newest(name)
     held = entry and (entry.version, entry.origin, entry.findings, entry.samples)
     if entry is None or held != (version_of(built.dataset), origin, built.findings, built.reused):
         entry = store.publish(name, built, origin, check(built.dataset))

@@ -74,6 +74,7 @@ class _Job:
 @uses_store
 def train(
     workspace: Workspace,
+    /,
     architecture: str,
     data: Sources,
     name: str,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from secrets import token_hex
@@ -93,6 +94,34 @@ def test_a_corrupt_file_is_named_and_ingesting_again_restores_it(store, tmp_path
         load_image(sample, store.blobs)
     camoflow.ingest(tmp_path / "a", "set")
     assert (load_image(sample, store.blobs) == photo(0)).all()
+
+
+def test_reading_deletes_nothing_and_one_ingest_restores_every_file(store, tmp_path):
+    first = camoflow.ingest(pairs(tmp_path / "a", range(24)), "set")
+    entry = store.find("set")
+    samples = store.load(entry).samples
+    for blob in (entry.manifest, *(sample.image for sample in samples[1:])):
+        store.storage.write(blob_key(blob), b"rot")
+    store.storage.delete(blob_key(samples[0].image))
+    shutil.rmtree(Workspace.current().root / "cache", ignore_errors=True)
+    before = keys(store.storage, "journals"), keys(store.storage, "blobs")
+    with pytest.raises(CamoflowError, match="missing or corrupt"):
+        camoflow.export("set", tmp_path / "out")
+    assert (keys(store.storage, "journals"), keys(store.storage, "blobs")) == before
+
+    assert camoflow.ingest(tmp_path / "a", "set").version == first.version
+    assert store.blobs.verify([entry.manifest, *(sample.image for sample in samples)]) == set()
+    assert camoflow.ingest(tmp_path / "a", "set").reused == 24
+
+
+def test_on_disk_ingest_restores_files_that_nobody_has_missed_yet(workspace, tmp_path):
+    camoflow.ingest(pairs(tmp_path / "a", range(3)), "set")
+    store = workspace.store
+    lost, overwritten, _ = (sample.image for sample in store.load(store.find("set")).samples)
+    store.storage.delete(blob_key(lost))
+    store.storage.write(blob_key(overwritten), b"rot")
+    assert camoflow.ingest(tmp_path / "a", "set").reused == 1
+    assert store.blobs.verify([lost, overwritten]) == set()
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "", ".hidden", "a@b", "it's", "x" * 101])
