@@ -3,60 +3,144 @@
 import json
 import shutil
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from camoflow.components.architectures import model_class
+from camoflow.components import checksums
+from camoflow.components.architectures import model_class, plugin_fingerprint
 from camoflow.components.errors import CamoflowError
-from camoflow.components.model import Model
-from camoflow.components.weights import WEIGHT_SUFFIXES, locate_weights, weights_fingerprint
+from camoflow.components.model import Model, ModelSettings
+from camoflow.components.probe import answers_as_saved, save_probe
+from camoflow.components.weights import (
+    WEIGHT_SUFFIXES,
+    all_weight_files,
+    config_fingerprint,
+    files_fingerprint,
+    hub_revision,
+    locate_weights,
+    weights_fingerprint,
+)
 
 FORMAT = 1
+_DESCRIPTION = "model.json"
+_WEIGHTS = "weights.safetensors"
+
+Description = dict[str, Any]
+
+
+class CodeChanged(CamoflowError):
+    """A plug-in's code no longer computes what its trained weights were made for."""
 
 
 def save_checkpoint(model: Model[Any], architecture: str, folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        _save(model.for_saving(Path(scratch)), architecture, folder)
-
-
-def _save(model: Model[Any], architecture: str, folder: Path) -> None:
+    """Write `model`, which is of this `architecture`, to `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    frozen = {name: locate_weights(getattr(model.settings, name), name) for name in model.frozen_networks}
-    for name in dict.fromkeys(("backbone", *frozen)):
-        source = getattr(model.settings, name)
-        if source and Path(source).expanduser().is_dir():
-            # A hub id means the same on every machine; a folder does not, so what is needed of it travels along.
-            unneeded = (".*",) if name in frozen else (".*", *(f"*{suffix}" for suffix in WEIGHT_SUFFIXES))
-            shutil.copytree(Path(source).expanduser(), folder / name, ignore=shutil.ignore_patterns(*unneeded))
-    description = {
-        "format": FORMAT,
-        "architecture": architecture,
-        "settings": asdict(model.settings),
-        "fingerprints": {name: weights_fingerprint(weights) for name, weights in frozen.items()},
-    }
-    (folder / "model.json").write_text(json.dumps(description, indent=2))
-    save_file({name: x.contiguous() for name, x in model.state_dict().items()}, folder / "weights.safetensors")
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = model.for_saving(Path(scratch))
+        _copy_local_networks(saved, folder)
+        description = _describe(saved, architecture)
+        weights = {name: tensor.contiguous() for name, tensor in saved.state_dict().items()}
+    (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2))
+    save_file(weights, folder / _WEIGHTS)
+    if description["code"]:
+        save_probe(model, folder)
+    checksums.seal(folder)
 
 
 def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = None) -> Model[Any]:
-    """`backbone` says where else the same pretrained weights can be found."""
-    description = json.loads((folder / "model.json").read_bytes())
+    """The model in `folder`, ready to predict. `backbone` says where else its pretrained weights can be found."""
+    checksums.verify(folder)
+    description = json.loads((folder / _DESCRIPTION).read_bytes())
     if description["format"] > FORMAT:
         raise CamoflowError(f"This model has format {description['format']}, from a newer camoflow. Upgrade to use it.")
-    found = model_class(description["architecture"])
-    settings = found.Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in description["settings"].items()})
-    moved = {name: str(folder / name) for name in ("backbone", *found.frozen_networks) if (folder / name).is_dir()}
-    settings = replace(settings, **(moved | ({"backbone": backbone} if backbone else {})))
-    model = found(settings)
-    for name, fingerprint in description["fingerprints"].items():
-        if weights_fingerprint(locate_weights(getattr(settings, name), name)) != fingerprint:
+    model_type = model_class(description["architecture"])
+    code_changed = description.get("code") not in (None, plugin_fingerprint(description["architecture"]))
+    try:
+        settings = _settings_of(model_type, description, folder, backbone)
+        _check_frozen_networks(settings, description)
+        model = model_type(settings)
+        model.load_state_dict(load_file(folder / _WEIGHTS))
+    except (RuntimeError, TypeError) as error:
+        if code_changed:
+            raise _code_changed(description, "its weights no longer fit") from error
+        raise
+    model = model.placed_on(device).eval()
+    if code_changed and not answers_as_saved(model, folder):
+        raise _code_changed(description, "its weights would now give other predictions")
+    return model
+
+
+def _copy_local_networks(model: Model[Any], folder: Path) -> None:
+    """A hub id means the same on every machine. A folder does not, so what is needed of it travels along."""
+    for setting in _pretrained_settings(type(model)):
+        source = getattr(model.settings, setting)
+        if source and Path(source).expanduser().is_dir():
+            unneeded = [".*"]
+            if setting not in model.frozen_networks:  # its weights are among the model's own
+                unneeded += [f"*{suffix}" for suffix in WEIGHT_SUFFIXES]
+            shutil.copytree(Path(source).expanduser(), folder / setting, ignore=shutil.ignore_patterns(*unneeded))
+
+
+def _describe(model: Model[Any], architecture: str) -> Description:
+    frozen = {setting: locate_weights(getattr(model.settings, setting), setting) for setting in model.frozen_networks}
+    return {
+        "format": FORMAT,
+        "architecture": architecture,
+        "settings": asdict(model.settings),
+        "fingerprints": {setting: weights_fingerprint(folder) for setting, folder in frozen.items()},
+        "configs": {setting: config_fingerprint(folder) for setting, folder in frozen.items()},
+        "revisions": {
+            setting: hub_revision(getattr(model.settings, setting), folder) for setting, folder in frozen.items()
+        },
+        "code": plugin_fingerprint(architecture),
+    }
+
+
+def _settings_of(
+    model_type: type[Model[Any]], description: Description, folder: Path, backbone: str | None
+) -> ModelSettings:
+    """The saved settings, with each pretrained network where it can be found now."""
+    values = {name: tuple(x) if isinstance(x, list) else x for name, x in description["settings"].items()}
+    for setting, revision in description.get("revisions", {}).items():
+        if revision:
+            hub_id = str(values[setting]).partition("@")[0]
+            values[setting] = f"{hub_id}@{revision}"
+    for setting in _pretrained_settings(model_type):
+        if (folder / setting).is_dir():
+            values[setting] = str(folder / setting)
+    if backbone:
+        values["backbone"] = backbone
+    settings: ModelSettings = model_type.Settings(**values)
+    return settings
+
+
+def _check_frozen_networks(settings: ModelSettings, description: Description) -> None:
+    for setting, expected in description["fingerprints"].items():
+        source = getattr(settings, setting)
+        folder = locate_weights(source, setting)
+        # Checkpoints without "configs" hashed every weight file in the folder, loaded or not.
+        same_weights = (
+            weights_fingerprint(folder) == expected or files_fingerprint(all_weight_files(folder)) == expected
+        )
+        same_config = description.get("configs", {}).get(setting) in (None, config_fingerprint(folder))
+        if not (same_weights and same_config):
+            difference = "config.json of '{}' is not the one" if same_weights else "weights of '{}' are not those"
             raise CamoflowError(
-                f"The weights of '{getattr(settings, name)}' are not those that this model was trained on. "
-                "Point --backbone at a copy of the original weights."
+                f"The {difference.format(source)} that this model was trained on. "
+                "Point --backbone at a copy of the original."
             )
-    model.load_state_dict(load_file(folder / "weights.safetensors"))
-    return model.placed_on(device).eval()
+
+
+def _pretrained_settings(model_type: type[Model[Any]]) -> list[str]:
+    return list(dict.fromkeys(("backbone", *model_type.frozen_networks)))
+
+
+def _code_changed(description: Description, consequence: str) -> CodeChanged:
+    return CodeChanged(
+        f"The code of '{description['architecture']}' has changed since this model was trained, and {consequence}. "
+        "Train it again, or put the earlier code back."
+    )

@@ -19,8 +19,9 @@ from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import content_hash, digest
+from camoflow.components.source_code import code_fingerprint
 from camoflow.components.tensors import as_batch, normalise
-from camoflow.components.weights import CONFIG_ONLY, locate_weights, weights_fingerprint
+from camoflow.components.weights import CONFIG_ONLY, locate_weights, pretrained_fingerprint
 
 PATCH = 14
 _LOADING = threading.Lock()
@@ -76,7 +77,7 @@ class FrozenDino:
 
     @cached_property
     def fingerprint(self) -> str:
-        return weights_fingerprint(self.folder)
+        return digest(pretrained_fingerprint(self.folder), code_fingerprint(FrozenDino))
 
     def tokens(self, images: Sequence[Pixels], device: torch.device, cache: Path | None = None) -> Tensor:
         """Images of one size, with sides divisible by 14, to batch × tokens × channels.

@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -13,6 +15,12 @@ Item = TypeVar("Item")
 
 def content_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def file_hash(file: Path) -> str:
+    """A file that has not changed is read only once in a process."""
+    status = file.stat()
+    return _hash_of_file(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def digest(*parts: object) -> str:
@@ -32,3 +40,9 @@ def fraction_from(*parts: object) -> float:
 
 def pick(items: Sequence[Item], rng: "np.random.Generator") -> Item:
     return items[int(rng.integers(len(items)))]
+
+
+@cache
+def _hash_of_file(file: Path, state: tuple[int, int, int]) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

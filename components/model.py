@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -15,9 +15,10 @@ from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.devices import on_device
 from camoflow.components.errors import require_between
+from camoflow.components.hashing import digest
 from camoflow.components.parallel import in_threads
 from camoflow.components.training.data import TrainingData
-from camoflow.components.weights import locate_weights
+from camoflow.components.weights import locate_weights, pretrained_fingerprint
 
 MIN_LISTED_SCORE = 0.01
 
@@ -53,7 +54,6 @@ class Model(nn.Module, Generic[SettingsType]):
     needs_training: ClassVar[bool] = True
     needs_labels: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = False  # whether `predict` may run on several images at once
-    version: ClassVar[int] = 1  # raise it when a change to the code should stop old runs from being reused
     # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
     frozen_networks: ClassVar[tuple[str, ...]] = ()
 
@@ -77,6 +77,11 @@ class Model(nn.Module, Generic[SettingsType]):
         """Where the weights of each setting that names some are. Fetches them, so that missing ones fail early."""
         names = dict.fromkeys(("backbone", *self.frozen_networks))
         return {name: locate_weights(source, name) for name in names if (source := getattr(self.settings, name))}
+
+    def settings_fingerprint(self) -> str:
+        """Stands for the settings, with each pretrained network by its content instead of its name."""
+        networks = {setting: pretrained_fingerprint(folder) for setting, folder in self.pretrained_weights().items()}
+        return digest(asdict(self.settings) | networks)
 
     def load_pretrained(self) -> None:
         """Fill the backbone before training."""

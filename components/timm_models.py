@@ -21,7 +21,7 @@ def timm_skeleton(source: str, **options: Any) -> Any:
     """The architecture that `source` names, with random weights. timm's own ids say it without a download."""
     import timm
 
-    name, arguments = source.removeprefix("timm/").partition(".")[0], {}
+    name, arguments = source.removeprefix("timm/").partition("@")[0].partition(".")[0], {}
     if not source.startswith("timm/") or Path(source).is_dir():
         file = locate_weights(source, "backbone", CONFIG_ONLY) / "config.json"
         config = json.loads(file.read_bytes()) if file.is_file() else {}

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from camoflow.components.architectures import architecture_fingerprint, known_architectures, model_class
 from camoflow.components.datasets.images import encode_png
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.shards import Work, run_in_shards
@@ -14,7 +15,6 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.files import write_whole
 from camoflow.components.hashing import digest
 from camoflow.components.scoring.evaluation import SavedPrediction
-from camoflow.components.weights import weights_fingerprint
 from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import Setup, spread
 from camoflow.infra.registry import Registry
@@ -109,11 +109,8 @@ def open_model(
     """A registered model; or a method that needs no training, which alone takes `settings`."""
     tracker = Tracker(workspace)
     registry = Registry(tracker)
-    if "@" not in reference and reference not in registry.names():
-        from camoflow.components.architectures import known_architectures
-
-        if reference in known_architectures():
-            return _untrained(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
+    if "@" not in reference and reference not in registry.names() and reference in known_architectures():
+        return _untrained(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
     found = registry.find(reference)
     if settings:
         raise CamoflowError(f"The settings of '{reference}' were fixed when it was trained; --set cannot change them.")
@@ -130,7 +127,7 @@ def open_model(
         found.name,
         found.reference,
         found.task,
-        found.run_id,
+        digest(found.run_id, architecture_fingerprint(found.architecture)),
         parameters,
         device,
         load,
@@ -139,7 +136,6 @@ def open_model(
 
 
 def _untrained(workspace: Workspace, architecture: str, device: str, settings: dict[str, Any]) -> Predictor:
-    from camoflow.components.architectures import model_class
     from camoflow.components.devices import choose_device
 
     kind = model_class(architecture)
@@ -149,7 +145,5 @@ def _untrained(workspace: Workspace, architecture: str, device: str, settings: d
         )
     model = kind(build_settings(kind.Settings, settings, architecture)).to(choose_device(device))
     parameters = {"architecture": architecture, **asdict(model.settings)}
-    key = digest(
-        kind.version, parameters, [weights_fingerprint(folder) for folder in model.pretrained_weights().values()]
-    )
+    key = digest(architecture_fingerprint(architecture), model.settings_fingerprint())
     return Predictor(workspace, architecture, architecture, kind.task, key, parameters, device, lambda: model)

@@ -1,5 +1,6 @@
 """Trained models in MLflow's registry."""
 
+import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,14 +10,18 @@ from warnings import catch_warnings
 
 import mlflow
 import numpy as np
+from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import Schema, TensorSpec
+from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.uri import is_local_uri
 
+from camoflow.components import checksums
 from camoflow.components.datasets.sample import Dataset
-from camoflow.components.errors import CamoflowError, unknown
+from camoflow.components.errors import DamagedFile, unknown
 from camoflow.infra.manifest import from_parquet, to_parquet
 from camoflow.infra.mlflow_server import without_credentials
 from camoflow.infra.tracking import Run, Tracker
@@ -33,6 +38,7 @@ _SERVING_LIBRARIES = (
     "timm",
     "torchvision",
 )
+_CHECKPOINT = "model/artifacts/checkpoint"
 _TRAINING_DATA = "training_data.parquet"
 
 
@@ -123,19 +129,61 @@ class Registry:
         self.client.set_registered_model_alias(name, CHAMPION, str(version))
 
     def checkpoint(self, model: RegisteredModel) -> Path:
-        folder = self.tracker.workspace.cache("models") / model.run_id
-        if not folder.exists():
-            with tempfile.TemporaryDirectory(dir=self.tracker.workspace.cache("scratch")) as scratch:
-                try:
-                    fetched = self.client.download_artifacts(model.run_id, "model/artifacts/checkpoint", scratch)
-                except (MlflowException, OSError) as error:
-                    raise CamoflowError(f"The files of {model.reference} could not be fetched: {error}") from error
-                with suppress(OSError):  # another process got there first
-                    Path(fetched).rename(folder)
-        return folder
+        """A folder with the model's files, checked against their hashes."""
+        try:
+            return self._verified_checkpoint(model.run_id)
+        except DamagedFile as error:
+            raise DamagedFile(
+                f"The model {model.reference} is damaged: {error} Restore that from a backup, or train it again."
+            ) from error
+
+    def is_sound(self, run: Run) -> bool:
+        """Whether a finished run still has its model."""
+        try:
+            self._verified_checkpoint(run.id)
+            _training_data(run)
+        except DamagedFile:
+            return False
+        return True
 
     def training_data(self, model: RegisteredModel) -> Dataset:
-        return from_parquet(Run(self.client, model.run_id).read_file(_TRAINING_DATA))
+        """The samples that a model learned from, each marked with its side."""
+        return _training_data(Run(self.client, model.run_id))
+
+    def _verified_checkpoint(self, run_id: str) -> Path:
+        artifacts = str(self.client.get_run(run_id).info.artifact_uri)
+        if is_local_uri(artifacts, is_tracking_or_registry_uri=False):
+            folder = Path(local_file_uri_to_path(artifacts), _CHECKPOINT)
+        else:
+            folder = self._cached_checkpoint(run_id)
+        if not (folder / "model.json").is_file():
+            raise DamagedFile(f"'{folder}' is missing.")
+        if not checksums.is_sealed(folder):
+            # A checkpoint that came without hashes is trusted once, and is protected from then on.
+            with suppress(OSError):
+                checksums.seal(folder)
+        checksums.verify(folder)
+        return folder
+
+    def _cached_checkpoint(self, run_id: str) -> Path:
+        workspace = self.tracker.workspace
+        folder = workspace.cache("models") / run_id
+        with FileLock(folder.with_suffix(".lock")):
+            with suppress(DamagedFile):
+                if (folder / "model.json").is_file():
+                    checksums.verify(folder)
+                    return folder
+            with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
+                fetched = Run(self.client, run_id).download(_CHECKPOINT, Path(scratch))
+                shutil.rmtree(folder, ignore_errors=True)
+                return fetched.rename(folder)
+
+
+def _training_data(run: Run) -> Dataset:
+    try:
+        return from_parquet(run.read_file(_TRAINING_DATA))
+    except (ValueError, OSError) as error:
+        raise DamagedFile(f"The {_TRAINING_DATA} of MLflow run {run.id} is corrupt.") from error
 
 
 def _describe(found: ModelVersion, aliases: dict[str, str]) -> RegisteredModel:

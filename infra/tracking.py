@@ -6,7 +6,7 @@ import platform
 import socket
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +20,7 @@ from mlflow.entities import Run as RunRecord
 from mlflow.exceptions import MlflowException
 
 from camoflow.components.datasets.images import Pixels, encode_jpeg
+from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.infra import mlflow_database
 from camoflow.infra.mlflow_server import is_served, own_database, sqlite_uri, tracking_uri, ui_address
 from camoflow.infra.processes import find_process, identify
@@ -58,7 +59,20 @@ class Run:
 
     def read_file(self, path: str) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
-            return Path(self.client.download_artifacts(self.id, path, scratch)).read_bytes()
+            return self.download(path, Path(scratch)).read_bytes()
+
+    def download(self, path: str, folder: Path) -> Path:
+        """Copy an artifact, which may be a folder, into `folder`."""
+        try:
+            return Path(self.client.download_artifacts(self.id, path, str(folder)))
+        except MlflowException as error:
+            if self.has(path):
+                raise CamoflowError(f"'{path}' of MLflow run {self.id} could not be fetched: {error}") from error
+            raise DamagedFile(f"'{path}' of MLflow run {self.id} is missing.") from error
+
+    def has(self, path: str) -> bool:
+        folder = path.rpartition("/")[0]
+        return any(artifact.path == path for artifact in self.client.list_artifacts(self.id, folder or None))
 
 
 class Tracker:
@@ -86,10 +100,11 @@ class Tracker:
                 mlflow_database.follow_move(database, list(EXPERIMENTS.values()))
         return MlflowClient(self.uri, self.registry_uri)
 
-    def finished(self, task: str, key: str) -> Run | None:
-        """A run that already did the work that `key` stands for."""
-        runs = self._search(task, f"tags.`camoflow.key` = '{key}' and attributes.status = 'FINISHED'")
-        return Run(self.client, runs[0].info.run_id) if runs else None
+    def finished(self, task: str, key: str, is_sound: Callable[[Run], bool]) -> Run | None:
+        """A run that already did the work that `key` stands for, and that still has its results."""
+        records = self._search(task, f"tags.`camoflow.key` = '{key}' and attributes.status = 'FINISHED'")
+        runs = (Run(self.client, record.info.run_id) for record in records)
+        return next(filter(is_sound, runs), None)
 
     @contextmanager
     def run(self, task: str, step: str, name: str, key: str, parameters: Mapping[str, object]) -> Iterator[Run]:

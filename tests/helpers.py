@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
@@ -167,3 +168,18 @@ def video(frames, rate=10, format="mp4", codec="libx264", times=None, rotation=0
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
         return Path(file.name).read_bytes()
+
+
+def install_plugin(site):
+    """The model of the guide, as pip would install it in `site`. Gives its name and its source file."""
+    guide = (ROOT / "docs/your-own-model.md").read_text()
+    code, declaration = (guide.split(f"```{language}\n")[1].split("```")[0] for language in ("python", "toml"))
+    ((group, entries),) = tomllib.loads(declaration)["project"]["entry-points"].items()
+    ((name, target),) = entries.items()
+    source = f"{target.partition(':')[0]}.py"
+    files = {
+        source: code,
+        "my_models-1.dist-info/METADATA": "Name: my-models\nVersion: 1\n",
+        "my_models-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {target}\n",
+    }
+    return name, write(site, files) / source

@@ -150,7 +150,7 @@ class DiffusionGenerator:
             background = request.view[slices(request.hole)]
             rim = _fading_rim(*size_of(request.region))
             patch = make_patch(composite(background, with_alpha(pixels, rim)), rim, self.blobs)
-            generator, prompt = f"diffusion:{self.inpainter.fingerprint[:12]}", prompt_for(request.subject)
+            generator, prompt = f"diffusion:{self.inpainter.weights_hash[:12]}", prompt_for(request.subject)
             edit = Edit("object", request.region, patch, generator, request.seed, prompt, round(score, 4))
             verdicts.append((request, edit, self._objection(original, background, request.subject, score, answer)))
         return verdicts

@@ -11,7 +11,7 @@ from PIL import Image
 from camoflow.components.camdiff.prompts import family
 from camoflow.components.datasets.images import Floats, Pixels
 from camoflow.components.errors import CamoflowError
-from camoflow.components.weights import locate_weights, weights_fingerprint
+from camoflow.components.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint
 
 # Without answers that mean "no object", CLIP would have to call an empty patch some animal.
 BACKGROUNDS = ("empty background", "leaves and grass", "sand and rocks", "tree bark", "water")
@@ -21,7 +21,7 @@ _FILES = ("*.json", "*.txt", "model.safetensors", "pytorch_model.bin")
 class Gate:
     def __init__(self, source: str, subjects: Sequence[str], device: torch.device) -> None:
         self.folder = locate_weights(source, "gate", _FILES)
-        self.fingerprint = weights_fingerprint(self.folder)
+        self.fingerprint = pretrained_fingerprint(self.folder, ALL_CONFIGS)
         self.subjects = list(dict.fromkeys([*subjects, *BACKGROUNDS]))
         self.device = device
         self._text_features: dict[str, torch.Tensor] = {}

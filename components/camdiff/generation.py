@@ -20,8 +20,8 @@ from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest, seed_from
 from camoflow.components.rectangles import Rectangle
+from camoflow.components.source_code import code_fingerprint
 
-ALGORITHM_VERSION = 1
 _PATCH_MARKS = np.array([0, *[1] * 127, *[255] * 128], np.uint8)
 NO_REGION = "no cell beside the object is large enough"
 Side = Literal["train", "validation", "test"]
@@ -62,9 +62,11 @@ class Generator(Protocol):
 
 def generation_key(generator: Generator, seed: int) -> str:
     # These change how much is made, how it is judged or how fast it runs, but no sample's content.
-    neutral = ("variants", "min_acceptance", "batch_size")
+    neutral = ["variants", "min_acceptance", "batch_size"]
+    # The generator's fingerprint stands for these by their content.
+    neutral += ["inpainter", "gate"]
     settings = {name: value for name, value in asdict(generator.settings).items() if name not in neutral}
-    return digest(ALGORITHM_VERSION, generator.fingerprint, settings, seed)
+    return digest(code_fingerprint(type(generator)), generator.fingerprint, settings, seed)
 
 
 def generate(

@@ -13,7 +13,7 @@ from camoflow.components.camdiff.unet import compile_unet, reuse_keys_and_values
 from camoflow.components.datasets.images import Mask, Pixels
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.errors import CamoflowError
-from camoflow.components.weights import locate_weights, weights_fingerprint
+from camoflow.components.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint, weights_fingerprint
 
 _HALF_PRECISION_FILES = ("*.json", "*.txt", "*/*.fp16.safetensors")
 _FULL_PRECISION_FILES = ("*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors")
@@ -29,7 +29,8 @@ class Inpainter:
         if not (self.folder / "model_index.json").is_file():
             raise CamoflowError(f"The setting 'inpainter' is '{source}', which holds no diffusers pipeline.")
         self.variant = variant if any(self.folder.glob(f"*/*.{variant}.*")) else None
-        self.fingerprint = weights_fingerprint(self.folder)
+        self.weights_hash = weights_fingerprint(self.folder, self.variant)
+        self.fingerprint = pretrained_fingerprint(self.folder, ALL_CONFIGS, self.variant)
         self.settings = settings
         self.device = device
         self._embedding = cache(self._encode_prompt)

@@ -16,9 +16,14 @@ from camoflow.components.datasets.shards import Built, Journal, Outcome, Work, r
 from camoflow.components.datasets.video import DEFAULT_EVERY, is_video_file
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.hashing import digest
+from camoflow.components.source_code import code_fingerprint
 
-ALGORITHM_VERSION = 2
 FORMATS = ("auto", "images", "masks", *BOX_FORMATS)
+
+
+def reading_key(root: Path) -> str:
+    """Stands for all that decides what becomes of a folder's files, apart from the files themselves."""
+    return digest("ingest", str(root), code_fingerprint(reader))
 
 
 def read_folder(
@@ -126,7 +131,7 @@ def _job_key(root: Path, entry: Entry, every: float) -> str:
 
     files = filter(None, (entry.image_file, entry.mask_file))
     sampling = [every] if is_video_file(entry.image_file) else []
-    return digest(ALGORITHM_VERSION, repr(entry), [state(file) for file in files], *sampling)
+    return digest(repr(entry), [state(file) for file in files], *sampling)
 
 
 def _duplicates_across_splits(kept: dict[str, Sample], blobs: Blobs) -> list[Finding]:

@@ -20,8 +20,7 @@ from camoflow.components.parallel import in_threads
 from camoflow.components.pseudo.request import Request, sprite_of, zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
-
-ALGORITHM_VERSION = 2
+from camoflow.components.source_code import code_fingerprint
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,12 @@ class Job:
 
 
 def generation_key(request: Request, settings: PseudoSettings, seed: int) -> str:
-    objects = [[(s.image, s.mask) for s in part] for part in (request.examples, request.look_alikes)]
-    return digest("pseudo", ALGORITHM_VERSION, request.label, objects, asdict(settings) | {"images": None}, seed)
+    """Stands for all that decides a pseudo image, apart from its job."""
+    objects = [[(s.image, s.mask, repr(s.boxes)) for s in part] for part in (request.examples, request.look_alikes)]
+    # These choose the jobs, or made the masks that the request holds.
+    neutral = ("images", "max_scenes", "backbone", "segmenter")
+    decisive = {name: value for name, value in asdict(settings).items() if name not in neutral}
+    return digest("pseudo", code_fingerprint(painter), request.label, objects, decisive, seed)
 
 
 def generate(

@@ -16,7 +16,6 @@ from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.hashing import digest
 from camoflow.components.pictures import contact_sheet
 
-PREPARATION_VERSION = 1
 DEFAULT_SHOTS = 10
 MAX_EXAMPLES = 100
 MIN_SIDE = 4
@@ -94,6 +93,10 @@ def with_masks(examples: Sequence[Sample], label: str, blobs: Blobs, segment: Se
         box = Box(example.boxes[0].xyxy if example.boxes else edges, label)
         finished.append(replace(example, mask=blobs.add(encode_mask(mask)), boxes=(box,), split=None, note=note))
     return tuple(finished)
+
+
+def needs_segmenter(request: Request, blobs: Blobs) -> bool:
+    return any(_given_mask(example, blobs)[0] is None for example in (*request.examples, *request.look_alikes))
 
 
 def sprite_of(example: Sample, blobs: Blobs) -> Pixels:

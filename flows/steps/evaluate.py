@@ -5,17 +5,18 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from camoflow.components.datasets.images import Pixels
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset
-from camoflow.components.errors import CamoflowError
+from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.files import as_csv
 from camoflow.components.hashing import digest
 from camoflow.components.pictures import contact_sheet, illustrate
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.scoring.evaluation import DatasetScores, score_detections, score_maps, worst_cases
+from camoflow.components.source_code import code_fingerprint
 from camoflow.flows.data import Data, Sources, open_all, with_distinct_labels
 from camoflow.flows.predictor import Predictor, open_model
 from camoflow.infra.tracking import Run, Tracker
@@ -23,7 +24,6 @@ from camoflow.infra.workspace import Workspace, reads_store
 
 log = logging.getLogger(__name__)
 
-ALGORITHM_VERSION = 1
 _RESULTS = "evaluation.json"
 _SCORES = TypeAdapter(dict[str, DatasetScores])
 
@@ -63,9 +63,10 @@ def evaluate(
             raise CamoflowError(f"{model} is scored against {predictor.task}, and '{test.label}' has none.")
     tests = [replace(test, dataset=truth_for(predictor, test.dataset.for_testing(), label)) for test in opened]
     inputs = [(test.label, test.entry.version, test.dataset.labels) for test in tests]
-    key = digest("evaluate", ALGORITHM_VERSION, predictor.key, predictor.name, inputs, len(ordinary))
+    code = code_fingerprint(score_maps, find_leaks, illustrate)
+    key = digest("evaluate", code, predictor.key, predictor.name, inputs, len(ordinary))
     tracker = Tracker(workspace)
-    run = earlier = tracker.finished(predictor.task, key)
+    run = earlier = tracker.finished(predictor.task, key, is_sound=_has_final_scores)
     if run is None:
         # With its model's settings on it, an evaluation can be compared with another in one table.
         parameters = {**predictor.parameters, "model": predictor.reference}
@@ -96,6 +97,14 @@ def score_dataset(workspace: Workspace, predictor: Predictor, dataset: Dataset, 
 
 def worst_cases_file(label: str) -> str:
     return f"pictures/{_safe(label)}_worst.jpg"
+
+
+def _has_final_scores(run: Run) -> bool:
+    try:
+        _SCORES.validate_json(run.read_file(_RESULTS))
+    except (DamagedFile, ValidationError):
+        return False
+    return True
 
 
 def _score_and_log(workspace: Workspace, predictor: Predictor, test: Data, salient: bool, run: Run) -> DatasetScores:

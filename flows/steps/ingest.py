@@ -4,7 +4,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingestion import read_folder, reading_key
 from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.reading import reader
@@ -12,7 +12,6 @@ from camoflow.components.datasets.sample import Dataset, some_of_each
 from camoflow.components.datasets.shards import Outcome, Work
 from camoflow.components.datasets.video import check_every, is_video_file
 from camoflow.components.errors import CamoflowError, require
-from camoflow.components.hashing import digest
 from camoflow.flows.cores import on_cores
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.mirror import mirror
@@ -45,7 +44,7 @@ def ingest(
     if every is not None or root.is_file():
         require(format in ("auto", "images"), "format", format, "'images', as the frames of a video have no labels")
         format = "images"
-    journal, seconds = store.journal(digest("ingest", str(root)), Outcome), check_every(every)
+    journal, seconds = store.journal(reading_key(root), Outcome), check_every(every)
     run = on_cores(workspace, partial(_reader, root.parent if root.is_file() else root, seconds))
     built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
     if not built.dataset.samples:

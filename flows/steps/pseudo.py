@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.images import encode_jpeg
 from camoflow.components.datasets.reviews import is_rejected
 from camoflow.components.datasets.sample import Dataset, Sample
@@ -16,15 +17,16 @@ from camoflow.components.files import write_whole
 from camoflow.components.hashing import digest
 from camoflow.components.pseudo import generation
 from camoflow.components.pseudo.request import (
-    PREPARATION_VERSION,
     Request,
     choose_label,
     choose_scenes,
     draw_examples,
     examples_sheet,
+    needs_segmenter,
 )
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
-from camoflow.components.weights import locate_weights, weights_fingerprint
+from camoflow.components.source_code import modules_fingerprint
+from camoflow.components.weights import locate_weights, pretrained_fingerprint
 from camoflow.flows.cores import on_cores
 from camoflow.flows.data import Data, open_data
 from camoflow.flows.settings import build_settings
@@ -66,13 +68,14 @@ def generate_pseudo(
     check_name(name)
     chosen = pseudo_settings(preset, settings)
     store = workspace.store
-    weights = chosen.background_rule != "none" and weights_fingerprint(locate_weights(chosen.backbone, "backbone"))
+    if chosen.background_rule != "none":
+        locate_weights(chosen.backbone, "backbone")  # missing weights must fail before anything is written
     inputs = {"examples": open_data(workspace, examples), "scenes": open_data(workspace, scenes, "images", every)}
     inputs |= {} if look_alikes is None else {"look_alikes": open_data(workspace, look_alikes)}
     refuse_own_source(name, [data.entry for data in inputs.values()])
     collect_reviews(workspace, start_database=False)
     asked = _request(workspace, inputs, label, shots, seed if draw_seed is None else draw_seed, chosen)
-    key = digest("request", PREPARATION_VERSION, repr(asked), weights, chosen.segmenter, chosen.side)
+    key = _preparation_key(asked, chosen, store.blobs)
     request = remembered(store.journal(key, Request), key, lambda: _prepared(workspace, asked, chosen, device))
     write_whole(
         sheet_file(workspace, name), encode_jpeg(examples_sheet([*request.examples, *request.look_alikes], store.blobs))
@@ -118,6 +121,19 @@ def _request(
         unwanted = draw_examples(others, None, None, seed)
     wanted = draw_examples(usable["examples"], label, shots, seed)
     return Request(label, tuple(wanted), tuple(unwanted), choose_scenes(usable["scenes"], settings.max_scenes))
+
+
+def _preparation_key(request: Request, settings: PseudoSettings, blobs: Blobs) -> str:
+    """A network that this request does not need is not part of its key, and is not fetched."""
+    is_needed = {"backbone": settings.background_rule != "none", "segmenter": needs_segmenter(request, blobs)}
+    networks = {
+        setting: pretrained_fingerprint(locate_weights(getattr(settings, setting), setting))
+        for setting, needed in is_needed.items()
+        if needed
+    }
+    # By name, because importing it would load torch.
+    code = modules_fingerprint(["camoflow.components.pseudo.preparation"], packages=["camoflow"])
+    return digest("request", code, repr(request), networks, settings.side)
 
 
 def _prepared(workspace: Workspace, request: Request, settings: PseudoSettings, device: str) -> Request:

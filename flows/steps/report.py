@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from camoflow.components.datasets.blobs import load_mask
 from camoflow.components.datasets.images import Pixels, decode_image
 from camoflow.components.hashing import content_hash, digest
+from camoflow.components.source_code import code_fingerprint
 from camoflow.components.study import camdiff_tables
 from camoflow.components.study.camdiff_tables import Traits
 from camoflow.components.study.report import render_report
@@ -19,21 +20,21 @@ from camoflow.flows.steps.study_scores import InceptionScore
 from camoflow.infra.tracking import Run, Tracker
 from camoflow.infra.workspace import Workspace
 
-ALGORITHM_VERSION = 1
-
 
 def keep_report(
     workspace: Workspace, name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]
 ) -> Path:
     """The report's folder. `contents` stands for all that `render` shows."""
     tracker = Tracker(workspace)
-    key = digest("report", ALGORITHM_VERSION, name, content_hash(to_json(contents)))
-    run = tracker.finished(task, key)
+    key = digest(
+        "report", code_fingerprint(render_report, shortcut_table, Traits), name, content_hash(to_json(contents))
+    )
+    run = tracker.finished(task, key, is_sound=lambda run: run.has(key[:8]))
     if run is None:
         with tracker.run(task, "report", name, key, {"recipe": name}) as run:
             for path, data in render().items():
                 run.log_file(f"{key[:8]}/{path}", data)
-    return Path(tracker.client.download_artifacts(run.id, key[:8], str(workspace.folder("reports", name))))
+    return run.download(key[:8], workspace.folder("reports", name))
 
 
 def camdiff_report(

@@ -7,6 +7,7 @@ from camoflow.components.datasets.shards import remembered
 from camoflow.components.hashing import digest
 from camoflow.components.scoring.evaluation import DatasetScores, SavedPrediction, score_maps
 from camoflow.components.scoring.map_files import read_saved_maps
+from camoflow.components.source_code import code_fingerprint
 from camoflow.flows.data import open_data
 from camoflow.infra.workspace import Workspace
 
@@ -25,7 +26,7 @@ def inception_score_of(workspace: Workspace, data: str, weights: str, device: st
     from camoflow.components.devices import choose_device
     from camoflow.components.metrics.inception import class_probabilities, inception_score
     from camoflow.components.timm_models import load_timm
-    from camoflow.components.weights import locate_weights, weights_fingerprint
+    from camoflow.components.weights import locate_weights, pretrained_fingerprint
 
     store, opened, folder = workspace.store, open_data(workspace, data), locate_weights(weights, "inception")
     samples = opened.dataset.for_testing().samples
@@ -34,6 +35,6 @@ def inception_score_of(workspace: Workspace, data: str, weights: str, device: st
         images = (load_image(sample, store.blobs) for sample in samples)
         return inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))
 
-    key = digest("inception", opened.entry.version, weights_fingerprint(folder))
+    key = digest("inception", opened.entry.version, pretrained_fingerprint(folder), code_fingerprint(inception_score))
     mean, spread = remembered(store.journal(key, tuple[float, ...]), key, measure)
     return len(samples), mean, spread

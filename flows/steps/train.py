@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from camoflow.components.architectures import model_class, new_model
+from camoflow.components.architectures import architecture_fingerprint, model_class, new_model
 from camoflow.components.checkpoint import save_checkpoint
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.devices import choose_device
@@ -22,9 +22,9 @@ from camoflow.components.hashing import digest
 from camoflow.components.model import Model, ModelSettings, predict_samples
 from camoflow.components.pictures import contact_sheet, illustrate
 from camoflow.components.pseudo.request import choose_label
+from camoflow.components.source_code import code_fingerprint
 from camoflow.components.training.data import TrainingData, split_for_training
 from camoflow.components.training.loop import fit
-from camoflow.components.weights import weights_fingerprint
 from camoflow.flows.data import Data, Sources, open_all
 from camoflow.flows.ranks import train_on_ranks
 from camoflow.flows.settings import build_settings
@@ -99,14 +99,16 @@ def train(
         fit(*job.prepare(workspace), seed)
         sys.exit()
     tracker = Tracker(workspace)
-    earlier = tracker.finished(job.task, job.key)
+    earlier = tracker.finished(job.task, job.key, Registry(tracker).is_sound)
     if processes > 1 and not earlier:
         references = [{given.label: given.entry.reference for given in part} for part in (job.inputs, job.negatives)]
         arguments = {"architecture": architecture, "name": name, "seed": seed, "device": device, **settings}
         train_on_ranks(workspace, processes, arguments | {"data": references[0], "salient": references[1]})
     # A second caller waits, and then finds the work done.
     with FileLock(workspace.cache("training") / f"{job.key}.lock"):
-        run = (not launched and tracker.finished(job.task, job.key)) or _run(job, name, tracker)
+        run = (not launched and tracker.finished(job.task, job.key, Registry(tracker).is_sound)) or _run(
+            job, name, tracker
+        )
         registered = Registry(tracker).register(name, run, architecture, job.task)
     return Trained(name, registered.version, run.id, earlier is not None, json.loads(run.read_file(_SUMMARY)))
 
@@ -146,10 +148,10 @@ def _plan(
     if blank.task == "boxes":
         label = choose_label(inputs[0].dataset, chosen.label if "label" in settings else None)
         inputs = [replace(d, dataset=d.dataset.with_label(choose_label(d.dataset, label))) for d in inputs]
-        chosen = replace(chosen, label=label)
+        chosen = blank.settings = replace(chosen, label=label)
     versions = [[given.entry.version for given in part] for part in (inputs, negatives)]
-    weights = [weights_fingerprint(folder) for folder in blank.pretrained_weights().values()]
-    key = digest(architecture, blank.version, asdict(chosen), weights, seed, versions)
+    code = [architecture_fingerprint(architecture), code_fingerprint(fit)]
+    key = digest(architecture, code, blank.settings_fingerprint(), seed, versions)
     return _Job(architecture, blank.task, chosen, inputs, negatives, seed, target, key)
 
 

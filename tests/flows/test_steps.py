@@ -19,7 +19,7 @@ from camoflow.data_contracts.contracts import ContractError
 from camoflow.flows.steps.report import keep_report
 from camoflow.infra.reviews import update_reviews
 from camoflow.infra.tracking import Tracker
-from tests.helpers import ROOT, blob_mask, cli, photo, video, write
+from tests.helpers import blob_mask, cli, install_plugin, photo, video, write
 
 
 @pytest.fixture
@@ -201,17 +201,7 @@ def test_a_method_that_needs_no_training_is_a_model(workspace, drawn, tiny):
 
 
 def test_the_guide_to_adding_a_model_works_from_outside_the_package(workspace, drawn, tmp_path, monkeypatch):
-    guide = (ROOT / "docs/your-own-model.md").read_text()
-    code, declaration = (guide.split(f"```{language}\n")[1].split("```")[0] for language in ("python", "toml"))
-    import tomllib
-
-    ((group, entries),) = tomllib.loads(declaration)["project"]["entry-points"].items()
-    ((name, target),) = entries.items()
-    installed = {"METADATA": "Name: my-models\nVersion: 1\n", "entry_points.txt": f"[{group}]\n{name} = {target}\n"}
-    write(
-        tmp_path / "site",
-        {f"{target.partition(':')[0]}.py": code} | {f"my_models-1.dist-info/{k}": v for k, v in installed.items()},
-    )
+    name, _ = install_plugin(tmp_path / "site")
     monkeypatch.syspath_prepend(tmp_path / "site")
     camoflow.train(name, drawn / "train", "mine", epochs=2, input_side=64)
     assert camoflow.evaluate("mine", drawn / "test").datasets["test"].images == 6
