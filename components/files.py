@@ -3,13 +3,10 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
-
-from camoflow.components.errors import CamoflowError
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
@@ -30,18 +27,6 @@ def write_whole(path: Path, data: bytes) -> None:
     with scratch_beside(path) as scratch:
         scratch.write_bytes(data)
         scratch.replace(path)
-
-
-def refuse_clashes(out: Path, entries: Iterable[str], names: Iterable[str] = ()) -> None:
-    """Before anything is written: `entries` must be new in `out`, and `names` must differ in more than case."""
-    if out.exists() and not out.is_dir():
-        raise CamoflowError(f"'{out}' is a file; expected a folder. Choose another --out.")
-    for entry in entries:
-        if (out / entry).exists():
-            raise CamoflowError(f"'{out / entry}' already exists. Remove it, or choose another --out.")
-    for name, count in Counter(name.lower() for name in names).items():
-        if count > 1:
-            raise CamoflowError(f"{count} inputs would all be written as '{name}'. Rename them so that they differ.")
 
 
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:

@@ -8,14 +8,21 @@ from camoflow.components.datasets.formats.yolo import as_yolo, yolo_description
 from camoflow.components.datasets.images import encode_png, open_image, orientation_of
 from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
-from camoflow.components.files import refuse_clashes, write_whole
+from camoflow.components.files import write_whole
+from camoflow.components.output_folder import whole_output
 from camoflow.components.parallel import in_threads
 from camoflow.components.progress import track
 
 
+def export_dataset(dataset: Dataset, blobs: Blobs, out: Path, format: str) -> list[Finding]:
+    """Write `dataset` to the folder `out` in one of `FORMATS`, and give what that format could not hold."""
+    write, entries = FORMATS[format]
+    with whole_output(out, entries, (sample.name for sample in dataset.samples)) as folder:
+        return write(dataset, blobs, folder)
+
+
 def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/` and `masks/` under the original stems, and `added/` for what generation put in."""
-    refuse_clashes(out, ("images", "masks", "added"), (sample.name for sample in dataset.samples))
 
     def write(sample: Sample) -> None:
         write_image(sample, blobs, out / "images")
@@ -30,7 +37,6 @@ def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
 
 def export_coco(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/` and `annotations.json`, with polygons and run lengths as they came."""
-    refuse_clashes(out, ("images", "annotations.json"), (sample.name for sample in dataset.samples))
     files = _write_images(dataset, blobs, out)
     images = [CocoImage(file, s.width, s.height, s.boxes) for file, s in zip(files, dataset.samples, strict=True)]
     write_whole(out / "annotations.json", as_coco(images))
@@ -39,7 +45,6 @@ def export_coco(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
 
 def export_yolo(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/`, `labels/` and `data.yaml`."""
-    refuse_clashes(out, ("images", "labels", "data.yaml"), (sample.name for sample in dataset.samples))
     _write_images(dataset, blobs, out)
     labels = dataset.labels
     for sample in dataset.samples:
@@ -48,6 +53,14 @@ def export_yolo(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     shaped = [s.name for s in dataset.samples if any(box.polygons or box.rle or box.crowd for box in s.boxes)]
     detail = "YOLO boxes hold no outlines or crowd flags; export as coco to keep them"
     return [Finding(name, "marked", "shape_lost", detail) for name in shaped]
+
+
+# Each format's writer, and what that puts in its folder.
+FORMATS = {
+    "masks": (export_masks, ("images", "masks", "added")),
+    "coco": (export_coco, ("images", "annotations.json")),
+    "yolo": (export_yolo, ("images", "labels", "data.yaml")),
+}
 
 
 def _write_images(dataset: Dataset, blobs: Blobs, out: Path) -> list[str]:

@@ -2,8 +2,8 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from camoflow.components.datasets.names import without_suffix
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.datasets.video import video_and_time
 from camoflow.components.errors import CamoflowError
-from camoflow.components.files import as_csv, refuse_clashes, write_whole
+from camoflow.components.files import as_csv, write_whole
 from camoflow.components.model import Model, Prediction, predictions
+from camoflow.components.output_folder import whole_output
 from camoflow.components.parallel import in_threads
 from camoflow.components.pictures import overlay
 from camoflow.components.prediction.survey import Photo, Survey
@@ -32,8 +33,19 @@ class Predicted:
     findings: tuple[Finding, ...] = field(repr=False)
 
 
-def write_predictions(model: Model[Any], survey: Survey, out: Path) -> Predicted:
-    refuse_clashes(out, OUTPUTS, survey.names)
+def write_predictions(
+    model: Model[Any], survey: Survey, out: Path, extra_files: Mapping[str, bytes] | None = None
+) -> Predicted:
+    """Write what `model` finds in `survey` to the folder `out`, with any `extra_files` by name. All appear together."""
+    extra_files = extra_files or {}
+    with whole_output(out, [*OUTPUTS, *extra_files], survey.names) as folder:
+        predicted = _write(model, survey, folder)
+        for name, data in extra_files.items():
+            write_whole(folder / name, data)
+    return replace(predicted, out=out)
+
+
+def _write(model: Model[Any], survey: Survey, out: Path) -> Predicted:
     locations: dict[str, Location] = {}
 
     def read(photo: Photo) -> tuple[Photo, Pixels] | None:

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from camoflow.components.datasets.export import export_coco, export_masks, export_yolo
+from camoflow.components.datasets.export import FORMATS, export_dataset
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.data import open_data
 from camoflow.flows.steps.ingest import Source
 from camoflow.infra.store import DatasetVersion
 from camoflow.infra.workspace import Workspace, reads_store
-
-EXPORTERS = {"masks": export_masks, "coco": export_coco, "yolo": export_yolo}
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,11 @@ def datasets(workspace: Workspace, data: Source | None = None) -> list[DatasetVe
 @reads_store
 def export(workspace: Workspace, data: Source, out: Source, format: str | None = None) -> Exported:
     """Write a dataset as whole files. By default boxes become `coco`, and all else `masks`."""
-    if format is not None and format not in EXPORTERS:
-        raise unknown("export format", format, EXPORTERS)
+    if format is not None and format not in FORMATS:
+        raise unknown("export format", format, FORMATS)
     dataset = open_data(workspace, data).dataset
     natural = "coco" if dataset.kind == "boxes" else "masks"
     if dataset.kind != "images" and (format or natural) not in (("coco", "yolo") if natural == "coco" else ("masks",)):
         raise CamoflowError(f"'{data}' holds {dataset.kind}, which {format} cannot hold. Try --format {natural}.")
-    findings = EXPORTERS[format or natural](dataset, workspace.store.blobs, Path(out))
+    findings = export_dataset(dataset, workspace.store.blobs, Path(out), format or natural)
     return Exported(Path(out), len(dataset.samples), findings)

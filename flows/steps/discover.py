@@ -8,7 +8,7 @@ from camoflow.components.architectures import model_class
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.datasets.video import check_every
 from camoflow.components.errors import unknown
-from camoflow.components.files import refuse_clashes, write_whole
+from camoflow.components.output_folder import refuse_clashes
 from camoflow.components.prediction.outputs import OUTPUTS, write_predictions
 from camoflow.components.prediction.survey import Survey, survey_at, survey_of
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
@@ -76,8 +76,7 @@ def discover(
     )
     model = open_model(workspace, trained.reference, device).model
     model.feature_cache = workspace.cache("features")
-    found = write_predictions(model, survey, folder)
-    write_whole(folder / SHEET, sheet_file(workspace, pseudo.name).read_bytes())
+    found = write_predictions(model, survey, folder, {SHEET: sheet_file(workspace, pseudo.name).read_bytes()})
     return Discovered(trained.reference, pseudo.reference, trained.metrics["threshold"], **vars(found))
 
 

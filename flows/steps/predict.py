@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.datasets.video import check_every
-from camoflow.components.files import refuse_clashes
+from camoflow.components.output_folder import refuse_clashes
 from camoflow.components.prediction.outputs import OUTPUTS, Predicted, write_predictions
 from camoflow.components.prediction.survey import survey_at
 from camoflow.flows.predictor import open_model

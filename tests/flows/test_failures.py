@@ -3,9 +3,11 @@
 import os
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
@@ -160,3 +162,69 @@ def test_the_processes_of_a_killed_command_end_too(workspace, tmp_path):
         command.kill()
     assert len(children) >= 2
     wait_for(lambda: not any(find_process(f"{c.pid}:{c.create_time() - psutil.boot_time()}") for c in children), 20)
+
+
+_DIES_AT = """
+import os, pkgutil, signal, sys
+from unittest.mock import patch
+from camoflow.flows.cli import main
+
+target, fatal_call, death = sys.argv[1], int(sys.argv[2]), signal.Signals[sys.argv[3]]
+function, calls = pkgutil.resolve_name(target), []
+
+def dying(*args, **kwargs):
+    calls.append(None)
+    if len(calls) == fatal_call:
+        os.kill(os.getpid(), death)
+    return function(*args, **kwargs)
+
+del sys.argv[1:4]
+with patch(target, dying):
+    main()
+"""
+
+
+def die_at(target, call, death, *arguments):
+    """Run a command, which gets a signal as it enters `target` for the `call`th time."""
+    done = subprocess.run([sys.executable, "-c", _DIES_AT, target, str(call), death, *map(str, arguments)])
+    assert done.returncode != 0
+
+
+@pytest.mark.parametrize(
+    ("target", "call", "death"),
+    [
+        ("camoflow.components.datasets.export.write_whole", 5, "SIGINT"),
+        ("camoflow.components.datasets.export.write_whole", 5, "SIGKILL"),
+        ("pathlib.Path.rename", 2, "SIGKILL"),
+    ],
+)
+def test_an_interrupted_export_does_not_block_its_rerun(workspace, drawn, tmp_path, target, call, death):
+    camoflow.ingest(drawn / "train", "set")
+    out = write(tmp_path / "out", {"notes.txt": "mine"})
+    die_at(target, call, death, "export", "set", "--out", out)
+    if "write_whole" in target:
+        assert [entry.name for entry in out.glob("[!.]*")] == ["notes.txt"]
+    camoflow.export("set", out)
+    assert sorted(entry.name for entry in out.iterdir()) == ["images", "masks", "notes.txt"]
+    assert len(list(out.glob("*/*"))) == 48
+
+
+def test_a_killed_predict_leaves_no_results_and_does_not_block_its_rerun(workspace, drawn, tiny, tmp_path):
+    out = tmp_path / "out"
+    arguments = ["predict", "tokencut", drawn / "litter/scenes", "--out", out, "--backbone", tiny.vit]
+    die_at("camoflow.components.prediction.outputs.write_whole", 4, "SIGKILL", *arguments)
+    assert not list(out.glob("[!.]*"))
+    assert camoflow.predict("tokencut", drawn / "litter/scenes", out, backbone=tiny.vit).images == 8
+    assert sorted(entry.name for entry in out.iterdir()) == ["detections.csv", "detections.json", "overlays"]
+
+
+@pytest.mark.parametrize("in_place", [False, True], ids=["now", "by an earlier release"])
+def test_a_database_whose_creation_was_interrupted_is_made_again(workspace, drawn, tiny, in_place):
+    evaluation = ["evaluate", "tokencut", "--data", drawn / "litter/test", "--label", "bottle", "--backbone", tiny.vit]
+    if in_place:
+        with closing(sqlite3.connect(workspace.folder("mlflow") / "mlflow.db")) as half_made:
+            half_made.execute("CREATE TABLE experiments (experiment_id INTEGER)")
+    else:
+        die_at("alembic.op.add_column", 3, "SIGINT", *evaluation)
+    scores = camoflow.evaluate("tokencut", drawn / "litter/test", label="bottle", backbone=tiny.vit)
+    assert scores.datasets["test"].images == 4
