@@ -128,8 +128,11 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     columns = {}
     for label, scores in evaluation.datasets.items():
         columns[label] = {"images": scores.images, **scores.metrics}
-        if scores.leaked:
-            columns[f"{label} with leaks"] = {"images": scores.all_images.images, **scores.all_images.metrics}
+        if scores.leaked or scores.unchecked:
+            columns[f"{label} with {'leaks' if scores.leaked else 'unchecked images'}"] = {
+                "images": scores.all_images.images,
+                **scores.all_images.metrics,
+            }
     show_metrics(columns)
     say(f"Scores for each image of {evaluation.model}, and its worst cases, are in MLflow run {evaluation.run_id}.")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from camoflow.components.architectures import architecture_fingerprint, known_architectures, model_class
 from camoflow.components.datasets.images import encode_png
+from camoflow.components.datasets.leaks import Leaks, find_leaks
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.shards import Work, run_in_shards
 from camoflow.components.errors import CamoflowError
@@ -18,6 +19,7 @@ from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import Setup, spread
 from camoflow.infra.registry import Registry
+from camoflow.infra.traces import WithTraces
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.workspace import Workspace
 
@@ -48,6 +50,9 @@ class Predictor:
     @cached_property
     def seen(self) -> Sequence[Sample]:
         return self.load_seen()
+
+    def leaks_in(self, samples: Sequence[Sample]) -> Leaks:
+        return find_leaks(samples, self.seen, WithTraces(self.workspace.store.blobs))
 
     def on_samples(self, samples: Sequence[Sample]) -> list[SavedPrediction]:
         workspace = self.workspace

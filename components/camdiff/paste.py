@@ -122,8 +122,8 @@ def cutout_pools(objects: Dataset, blobs: Blobs) -> dict[Side, list[Sample]]:
     test = [sample for sample in objects.samples if sample.split == "test"]
     rest = objects.for_training().samples
     if test:
-        seen = find_leaks(test, rest, blobs)
-        test = [sample for sample in test if sample.name not in seen]
+        leaks = find_leaks(test, rest, blobs)
+        test = [sample for sample in test if leaks.is_clean(sample.name)]
     sides = sides_of(objects.only(rest))
     if not test:
         groups = view_groups(rest)

@@ -1,7 +1,10 @@
 """Finding the same view again, and telling a copy of a photo from another frame of a fixed camera."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, product
 
 import cv2
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.images import Floats, Mask, Pixels, decode_image, resize
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.errors import CamoflowError
+from camoflow.components.errors import DamagedFile
 
 _SIDE = 64
 _FREQUENCIES = 16
@@ -19,10 +22,46 @@ _WEIGHTS = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES]).astype(np.float32)
 SAME_VIEW = 0.8
 _BLOCK = 1024
 _CLOSEST = 3
+_DETAIL_SIDE = 512
 _COMPARE_ALL = 10**8
 # Past that many pairs, only those are compared that share one of these buckets: 98.6% of pairs at the limit of
 # SAME_VIEW do, and all but one in 10,000 at 0.9.
 _BANDS, _BITS = 40, 10
+
+
+@dataclass
+class Copies:
+    """By position in the list that was searched."""
+
+    found: dict[int, Sample] = field(default_factory=dict)
+    # These share their view with a sample whose file is gone, so they may be copies or may be other frames.
+    undecided: dict[int, Sample] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """One of the eight ways to mirror and quarter-turn a picture."""
+
+    transposed: bool
+    upside_down: bool
+    mirrored: bool
+
+    def of_pixels(self, pixels: Pixels) -> Pixels:
+        pixels = pixels.T if self.transposed else pixels
+        return pixels[:: -1 if self.upside_down else 1, :: -1 if self.mirrored else 1]
+
+    def of_vectors(self, vectors: Floats) -> Floats:
+        """No picture has to be decoded: flipping one negates its odd frequencies along that axis."""
+        spectra = vectors.reshape(-1, _FREQUENCIES, _FREQUENCIES)
+        spectra = (spectra.transpose(0, 2, 1) if self.transposed else spectra).copy()
+        if self.upside_down:
+            spectra[:, 1::2] *= -1
+        if self.mirrored:
+            spectra[:, :, 1::2] *= -1
+        return spectra.reshape(vectors.shape)
+
+
+_TURNS = [_Turn(*choices) for choices in product((False, True), repeat=3)]
 
 
 def thumbprint(grey: Pixels) -> str:
@@ -36,6 +75,44 @@ def same_view_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> Iterat
 
     They come in blocks, because the frames of a fixed camera can make more pairs than memory holds.
     """
+    yield _linked_pairs(first, second)
+    yield from _similar_pairs(_unit_vectors(first), _unit_vectors(second))
+
+
+def copies(first: Sequence[Sample], second: Sequence[Sample], blobs: Blobs) -> Copies:
+    """Which samples of `first` are a photo of `second` again: resized, recompressed, mirrored or turned."""
+    vectors, other_vectors = _unit_vectors(first), _unit_vectors(second)
+    turned_vectors = np.stack([turn.of_vectors(vectors) for turn in _TURNS])
+    similar = _similar_pairs(turned_vectors.reshape(-1, _FREQUENCIES**2), other_vectors)
+    candidates: defaultdict[int, set[int]] = defaultdict(set)
+    for rows, columns in chain([_linked_pairs(first, second)], similar):
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+            candidates[row % len(first)].add(column)
+
+    result = Copies()
+    for row, unordered in sorted(candidates.items()):
+        others = sorted(unordered)
+        similarities = other_vectors[others] @ turned_vectors[:, row].T
+        # Among the frames of a camera, a copy is one of the most similar.
+        for closest in np.argsort(-similarities.max(axis=1), kind="stable")[:_CLOSEST]:
+            other, turn = second[others[closest]], _TURNS[similarities[closest].argmax()]
+            try:
+                if _is_copy(first[row], turn, other, blobs):
+                    result.found[row] = other
+                    result.undecided.pop(row, None)
+                    break
+            except DamagedFile:
+                result.undecided.setdefault(row, other)
+    return result
+
+
+def trace_of(data: bytes) -> bytes:
+    """All that `copies` needs of a photo's file, in far fewer bytes."""
+    grey = _shrunk(decode_image(data, "L"))
+    return min(data, cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(), key=len)
+
+
+def _linked_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> tuple[Floats, Floats]:
     positions: dict[str, list[int]] = {}
     for position, sample in enumerate(second):
         for link in _links(sample, published_as="made from", photo_as="is"):
@@ -47,8 +124,10 @@ def same_view_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> Iterat
         for other in positions.get(link, ())
     ]
     rows, columns = np.array(linked, np.intp).reshape(-1, 2).T
-    yield rows, columns
-    left, right = (_unit_vectors([sample.thumbprint for sample in samples]) for samples in (first, second))
+    return rows, columns
+
+
+def _similar_pairs(left: Floats, right: Floats) -> Iterator[tuple[Floats, Floats]]:
     left_keys, right_keys = _bucket_keys(left), _bucket_keys(right)
     if len(left) * len(right) <= _COMPARE_ALL:
         for rows, columns in _similar(left, right):
@@ -61,36 +140,17 @@ def same_view_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> Iterat
             yield from ((mine[rows], theirs[columns]) for rows, columns in _similar(left[mine], right[theirs]))
 
 
-def copies(first: Sequence[Sample], second: Sequence[Sample], blobs: Blobs) -> dict[int, Sample]:
-    """For each position in `first` that has one, a sample of `second` that is the same photo."""
-    candidates: dict[int, set[int]] = {}
-    for rows, columns in same_view_pairs(first, second):
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-            candidates.setdefault(row, set()).add(column)
-    found = {}
-    for row, others in sorted(candidates.items()):
-        namesakes = [second[column] for column in sorted(others)]
-        own, *vectors = _unit_vectors([sample.thumbprint for sample in (first[row], *namesakes)])
-        # Among the frames of a camera, a copy is one of the most similar.
-        closest = (namesakes[n] for n in np.argsort(-(np.array(vectors) @ own), kind="stable")[:_CLOSEST])
-        if twin := next((sample for sample in closest if _is_copy(first[row], sample, blobs)), None):
-            found[row] = twin
-    return found
-
-
-def _is_copy(first: Sample, second: Sample, blobs: Blobs) -> bool:
+def _is_copy(first: Sample, turn: _Turn, second: Sample, blobs: Blobs) -> bool:
     """Of two samples with the same view: frames of one camera share a size, and something in them has moved."""
-    if first.image == second.image or (first.width, first.height) != (second.width, second.height):
+    turned_size = (first.height, first.width) if turn.transposed else (first.width, first.height)
+    if first.image == second.image or turned_size != (second.width, second.height):
         return True
     if _is_published_variant(first) or _is_published_variant(second):
         return True
-    try:
-        if first.mask and second.mask and _same_place(load_mask(first, blobs), load_mask(second, blobs)):
-            return True  # a watermark or a retouch moved no object
-        one, other = (_detail(decode_image(blobs.read(sample.image), "L")) for sample in (first, second))
-    except CamoflowError:
-        return True  # a photo that is no longer stored cannot be cleared
-    return bool(np.abs(one - other).max() < 0.4)
+    if first.mask and second.mask and _same_place(turn.of_pixels(load_mask(first, blobs)), load_mask(second, blobs)):
+        return True  # a watermark or a retouch moved no object
+    one, other = (_detail(decode_image(blobs.read(sample.image), "L")) for sample in (first, second))
+    return bool(np.abs(turn.of_pixels(one) - other).max() < 0.4)
 
 
 def _same_place(one: Mask, other: Mask) -> bool:
@@ -99,10 +159,13 @@ def _same_place(one: Mask, other: Mask) -> bool:
 
 def _detail(grey: Pixels) -> Floats:
     """Blurred past compression noise, in standard deviations so that a brightened copy is the same."""
-    shrink = min(1.0, 512 / max(grey.shape))
-    small = resize(grey, max(1, round(grey.shape[1] * shrink)), max(1, round(grey.shape[0] * shrink)))
-    blurred = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1.5)
+    blurred = cv2.GaussianBlur(_shrunk(grey).astype(np.float32), (0, 0), 1.5)
     return np.asarray((blurred - blurred.mean()) / max(float(blurred.std()), 25.0))
+
+
+def _shrunk(grey: Pixels) -> Pixels:
+    shrink = min(1.0, _DETAIL_SIDE / max(grey.shape))
+    return resize(grey, max(1, round(grey.shape[1] * shrink)), max(1, round(grey.shape[0] * shrink)))
 
 
 def _is_published_variant(sample: Sample) -> bool:
@@ -117,7 +180,8 @@ def _links(sample: Sample, published_as: str, photo_as: str) -> list[str]:
     return [sample.image, f"{photo_as} {sample.stem}"]
 
 
-def _unit_vectors(thumbprints: Sequence[str]) -> Floats:
+def _unit_vectors(samples: Sequence[Sample]) -> Floats:
+    thumbprints = [sample.thumbprint for sample in samples]
     vectors = np.frombuffer(b"".join(map(base64.b64decode, thumbprints)), np.int8).astype(np.float32)
     vectors = vectors.reshape(len(thumbprints), _FREQUENCIES**2)
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1))

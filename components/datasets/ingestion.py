@@ -139,7 +139,7 @@ def _duplicates_across_splits(kept: dict[str, Sample], blobs: Blobs) -> list[Fin
     for split, others in (("validation", ("test", None)), ("train", ("validation", "test", None))):
         seen = [sample for sample in kept.values() if sample.split == split]
         files = [file for file, sample in kept.items() if sample.split in others and seen]
-        for position, twin in copies([kept[file] for file in files], seen, blobs).items():
+        for position, twin in copies([kept[file] for file in files], seen, blobs).found.items():
             detail = f"the same photo as {twin.name}, in the {split} split"
             findings[files[position]] = Finding(files[position], "marked", "duplicate_across_splits", detail)
     return list(findings.values())

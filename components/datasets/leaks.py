@@ -1,24 +1,42 @@
 """Test samples that a model has already seen."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
 from camoflow.components.datasets.sample import Sample
 
 
-def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> dict[str, str]:
-    """Test sample's name → what gave it away."""
-    leaks = {}
-    cutouts = {edit.cutout for sample in seen for edit in sample.edits} | {sample.image for sample in seen}
-    cutouts.discard(None)
+@dataclass(frozen=True)
+class Leaks:
+    """By the test sample's name."""
+
+    found: dict[str, str] = field(default_factory=dict)  # with what gave it away
+    unchecked: dict[str, str] = field(default_factory=dict)  # with why it could not be checked
+
+    def is_clean(self, name: str) -> bool:
+        return name not in self.found and name not in self.unchecked
+
+
+def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> Leaks:
+    """Which of the `test` samples show a photo or a pasted object that is among those `seen`."""
+    found = {}
+    used_photos = {edit.cutout for sample in seen for edit in sample.edits} | {sample.image for sample in seen}
+    used_photos.discard(None)
     for sample in test:
-        if sample.image in cutouts:
-            leaks[sample.name] = "training used this photo"
-        elif any(edit.cutout in cutouts for edit in sample.edits if edit.kind == "object"):
-            leaks[sample.name] = "training used its pasted object; generate test sets with --for test"
+        if sample.image in used_photos:
+            found[sample.name] = "training used this photo"
+        elif any(edit.cutout in used_photos for edit in sample.edits if edit.kind == "object"):
+            found[sample.name] = "training used its pasted object; generate test sets with --for test"
     # A pseudo image looks like its scene, which is judged as the photo that it is.
     photos = list({sample.image: sample for sample in reversed(seen) if not sample.synthesis}.values())
-    for position, twin in copies(test, photos, blobs).items():
-        leaks[test[position].name] = f"the same photo as training sample {twin.name}"
-    return leaks
+    twins = copies(test, photos, blobs)
+    for position, twin in twins.found.items():
+        found[test[position].name] = f"the same photo as training sample {twin.name}"
+    unchecked = {
+        test[position].name: f"it has the view of training sample {twin.name}, whose file is gone"
+        for position, twin in twins.undecided.items()
+        if test[position].name not in found
+    }
+    return Leaks(found, unchecked)

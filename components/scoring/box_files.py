@@ -10,7 +10,7 @@ from camoflow.components.datasets.formats.labels import BadLabel, read_label_fil
 from camoflow.components.datasets.ingestion import read_folder
 from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.sample import Box, Finding
-from camoflow.components.errors import CamoflowError, unknown
+from camoflow.components.errors import CamoflowError, DamagedFile, unknown
 from camoflow.components.hashing import content_hash
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.scoring.evaluation import mean_by_name
@@ -24,7 +24,7 @@ class _Unkept:
         return content_hash(data)
 
     def read(self, blob: str) -> bytes:
-        raise CamoflowError("Scoring keeps no files.")
+        raise DamagedFile("Scoring keeps no files.")
 
 
 def score_coco(predictions: Path, truth: Path, label: str | None) -> Scored:

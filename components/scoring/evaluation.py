@@ -1,12 +1,13 @@
 """Saved predictions against a dataset's labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from camoflow.components.datasets.blobs import Blobs, load_added, load_mask
 from camoflow.components.datasets.images import Pixels, decode_image
+from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.sample import Box, Sample
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
@@ -42,13 +43,14 @@ class DatasetScores(Scores):
     all_images: Scores
     leaked: dict[str, str]  # sample → what gave it away
     per_image: dict[str, Metrics] = field(repr=False)
+    unchecked: dict[str, str] = field(default_factory=dict)  # sample → why it may be a leak; these are left out too
 
 
 def score_maps(
     samples: Sequence[Sample],
     predicted: Sequence[SavedPrediction],
     blobs: Blobs,
-    leaked: Mapping[str, str],
+    leaks: Leaks,
     salient: bool = False,
 ) -> DatasetScores:
     """With `salient`, the masks show what should not be found, so a good model scores badly against them."""
@@ -66,24 +68,24 @@ def score_maps(
 
     pairs = zip(samples, predicted, strict=True)
     measured = list(track(in_threads(measure, pairs, ahead=FAR_AHEAD), "Scoring", len(samples)))
-    unseen = [result for sample, result in zip(samples, measured, strict=True) if sample.name not in leaked]
+    unseen = [result for sample, result in zip(samples, measured, strict=True) if leaks.is_clean(sample.name)]
 
     def summary(results: Sequence[tuple[MaskScore, Metrics]]) -> Metrics:
         return summarise([score for score, _ in results]) | mean_by_name([shares for _, shares in results])
 
     rows = per_image([score for score, _ in measured], [score for score, _ in unseen])
     by_name = {sample.name: row | shares for sample, row, (_, shares) in zip(samples, rows, measured, strict=True)}
-    return DatasetScores(len(unseen), summary(unseen), Scores(len(samples), summary(measured)), dict(leaked), by_name)
+    return DatasetScores(
+        len(unseen), summary(unseen), Scores(len(samples), summary(measured)), leaks.found, by_name, leaks.unchecked
+    )
 
 
-def score_detections(
-    samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaked: Mapping[str, str]
-) -> DatasetScores:
+def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaks: Leaks) -> DatasetScores:
     scores = {s.name: score_boxes(prediction.boxes, s.boxes) for s, prediction in zip(samples, predicted, strict=True)}
-    unseen = [score for name, score in scores.items() if name not in leaked]
+    unseen = [score for name, score in scores.items() if leaks.is_clean(name)]
     everything = Scores(len(scores), summarise_boxes(list(scores.values())))
     rows = {name: score.metrics for name, score in scores.items()}
-    return DatasetScores(len(unseen), summarise_boxes(unseen), everything, dict(leaked), rows)
+    return DatasetScores(len(unseen), summarise_boxes(unseen), everything, leaks.found, rows, leaks.unchecked)
 
 
 def mean_by_name(rows: Sequence[Metrics]) -> Metrics:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from camoflow.components.datasets.blobs import Blobs
+from camoflow.components.datasets.duplicates import copies
 from camoflow.components.datasets.sample import Dataset, Sample, Split
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
@@ -43,7 +44,7 @@ def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, b
     samples = list({(s.image, s.mask, s.boxes, s.edits): s for s in usable}.values())
     if not samples:
         raise CamoflowError("All of this data is test data, which never trains a model. Give a training set.")
-    train, validation = _two_sides(samples)
+    train, validation = _two_sides(samples, blobs)
     if not (train and validation):
         raise CamoflowError(
             f"The {len(samples)} samples cannot be split into training and validation data, as they show too few "
@@ -57,7 +58,7 @@ def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, b
         return TrainingData(blobs, train, validation, examples=examples, look_alikes=look_alikes, scenes=scenes)
     if not negatives.for_training().samples:
         raise CamoflowError("All of the salient photos are test data, which never trains a model.")
-    return TrainingData(blobs, train, validation, *_two_sides(negatives.for_training().samples))
+    return TrainingData(blobs, train, validation, *_two_sides(negatives.for_training().samples, blobs))
 
 
 def by_photo(samples: Sequence[Sample]) -> list[list[Sample]]:
@@ -68,10 +69,29 @@ def by_photo(samples: Sequence[Sample]) -> list[list[Sample]]:
     return list(photos.values())
 
 
-def _two_sides(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+def _two_sides(samples: Sequence[Sample], blobs: Blobs) -> tuple[list[Sample], list[Sample]]:
     if all(sample.split == "validation" for sample in samples):  # someone has chosen to train on a folder of that name
         samples = [replace(sample, split=None) for sample in samples]
-    sides: tuple[list[Sample], list[Sample]] = ([], [])
+    train: list[Sample] = []
+    validation: list[Sample] = []
     for sample, held_out in zip(samples, validation_flags(samples), strict=True):
-        sides[held_out].append(sample)
-    return sides
+        (validation if held_out else train).append(sample)
+    return _without_turned_copies(train, validation, blobs)
+
+
+def _without_turned_copies(
+    train: list[Sample], validation: list[Sample], blobs: Blobs
+) -> tuple[list[Sample], list[Sample]]:
+    """The split keeps a photo's upright copies on its side. Augmented datasets hold mirrored and turned ones too."""
+
+    def copies_in(samples: list[Sample], originals: list[Sample]) -> set[str]:
+        real = [sample for sample in samples if not sample.synthesis]
+        twins = copies(real, [sample for sample in originals if not sample.synthesis], blobs)
+        return {real[position].image for position in twins.found}
+
+    if any(sample.split == "validation" and not sample.synthesis for sample in validation):
+        # As for upright copies, a source's own training folder stays whole.
+        leaked = copies_in(validation, train)
+        return train, [sample for sample in validation if sample.image not in leaked]
+    leaking = copies_in(train, validation)
+    return [sample for sample in train if sample.image not in leaking], validation

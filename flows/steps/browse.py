@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.hashing import digest
 from camoflow.flows.data import open_data
@@ -88,7 +87,7 @@ def _verdicts(workspace: Workspace, predictor: Predictor, dataset: Dataset, labe
     if labelled:
         dataset = truth_for(predictor, dataset, label)
     scores = score_dataset(workspace, predictor, dataset).per_image if labelled else {}
-    leaks = find_leaks(dataset.samples, predictor.seen, workspace.store.blobs)
+    leaks = predictor.leaks_in(dataset.samples).found
     with_boxes = labelled and dataset.kind == "boxes"
     return {
         s.name: Verdict(prediction, scores.get(s.name, {}), leaks.get(s.name), s.boxes if with_boxes else None)

@@ -89,7 +89,7 @@ def truth_for(predictor: Predictor, dataset: Dataset, label: str | None) -> Data
 
 def score_dataset(workspace: Workspace, predictor: Predictor, dataset: Dataset, salient: bool = False) -> DatasetScores:
     blobs, samples = workspace.store.blobs, dataset.samples
-    predicted, leaks = predictor.on_samples(samples), find_leaks(samples, predictor.seen, blobs)
+    predicted, leaks = predictor.on_samples(samples), predictor.leaks_in(samples)
     if dataset.kind == "boxes":
         return score_detections(samples, predicted, leaks)
     return score_maps(samples, predicted, blobs, leaks, salient)
@@ -100,22 +100,33 @@ def worst_cases_file(label: str) -> str:
 
 
 def _has_final_scores(run: Run) -> bool:
+    """Scores that left images unchecked are not final, as the files to check them may be back."""
     try:
-        _SCORES.validate_json(run.read_file(_RESULTS))
+        scores = _SCORES.validate_json(run.read_file(_RESULTS))
     except (DamagedFile, ValidationError):
         return False
-    return True
+    return not any(dataset.unchecked for dataset in scores.values())
 
 
 def _score_and_log(workspace: Workspace, predictor: Predictor, test: Data, salient: bool, run: Run) -> DatasetScores:
     scores = score_dataset(workspace, predictor, test.dataset, salient)
-    if not scores.images:
+    if scores.unchecked:
+        name, reason = next(iter(scores.unchecked.items()))
+        log.warning(
+            "%d images of '%s' could not be checked for leaks, and count only in `all_images`. For %s, %s. "
+            "Ingest the training photos again to have them checked.",
+            len(scores.unchecked),
+            test.label,
+            name,
+            reason,
+        )
+    elif not scores.images:
         log.warning("The model has seen all of '%s': %s.", test.label, next(iter(scores.leaked.values())))
     label = _safe(test.label)
     run.log_dataset(test.entry, "salient" if salient else "test")
     run.log_metrics({f"{label}/{name}": value for name, value in scores.metrics.items()})
     run.log_metrics({f"{label}/images": scores.images, f"{label}/leaked": len(scores.leaked)})
-    if scores.leaked:
+    if scores.leaked or scores.unchecked:
         run.log_metrics({f"{label}/all_images/{name}": value for name, value in scores.all_images.metrics.items()})
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())

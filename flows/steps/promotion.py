@@ -81,7 +81,7 @@ def _compare(
     renamed = [replace(sample, name=sample.identity) for sample in samples]
     trained_on = [sample for rival in rivals for sample in rival.seen if sample.split == "train"]
     leaks = find_leaks(renamed, trained_on, workspace.store.blobs)
-    fair = Dataset("boxes" if metric == "errors" else "masks", tuple(s for s in renamed if s.name not in leaks))
+    fair = Dataset("boxes" if metric == "errors" else "masks", tuple(s for s in renamed if leaks.is_clean(s.name)))
     if not fair.samples:
         return {}, {}
     new, old = (

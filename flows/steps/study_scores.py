@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from camoflow.components.datasets.blobs import load_image
+from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.shards import remembered
 from camoflow.components.hashing import digest
 from camoflow.components.scoring.evaluation import DatasetScores, SavedPrediction, score_maps
@@ -19,7 +20,7 @@ def score_saved_maps(workspace: Workspace, folder: str, data: str, salient: bool
     blobs = workspace.store.blobs
     samples = open_data(workspace, data).dataset.for_testing().samples
     maps = read_saved_maps(Path(folder), [sample.name for sample in samples])
-    return score_maps(samples, [SavedPrediction(blobs.add(data)) for data in maps], blobs, {}, salient)
+    return score_maps(samples, [SavedPrediction(blobs.add(data)) for data in maps], blobs, Leaks(), salient)
 
 
 def inception_score_of(workspace: Workspace, data: str, weights: str, device: str) -> InceptionScore:

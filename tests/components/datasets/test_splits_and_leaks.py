@@ -1,6 +1,8 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.paste import PasteGenerator
@@ -39,7 +41,26 @@ def test_a_copy_is_a_leak_but_another_frame_of_a_fixed_camera_is_not(tmp_path, b
         "other.png": photo(1, 320, 240),
     }
     test = read_folder(write(tmp_path / "test", files), blobs).dataset.samples
-    assert set(find_leaks(test, seen, blobs)) == {"recompressed", "shrunk"}
+    assert set(find_leaks(test, seen, blobs).found) == {"recompressed", "shrunk"}
+
+
+@pytest.mark.parametrize("turn", list(Image.Transpose))
+def test_a_mirrored_or_turned_copy_is_a_leak_but_a_turned_later_frame_is_not(tmp_path, blobs, turn):
+    frame, later = photo(0, 320, 240), photo(0, 320, 240)
+    frame[40:52, 40:52] = later[150:162, 200:212] = 255
+    seen = read_folder(write(tmp_path / "seen", {"frame.png": frame}), blobs).dataset.samples
+    upright = {"copy.jpg": frame, "shrunk.png": frame[::2, ::2], "later.png": later, "other.png": photo(1, 320, 240)}
+    turned = {name: np.array(Image.fromarray(pixels).transpose(turn)) for name, pixels in upright.items()}
+    test = read_folder(write(tmp_path / "test", turned), blobs).dataset.samples
+    assert set(find_leaks(test, seen, blobs).found) == {"copy", "shrunk"}
+
+
+def test_no_mirrored_copy_of_a_validation_photo_trains(tmp_path, blobs):
+    files = {f"{n}.png": photo(n) for n in range(60)} | {f"{n}-mirrored.png": photo(n)[:, ::-1] for n in range(60)}
+    data = split_for_training([read_folder(write(tmp_path, files), blobs).dataset], None, blobs)
+    train, validation = ({sample.name.partition("-")[0] for sample in side} for side in (data.train, data.validation))
+    assert validation
+    assert train == set(map(str, range(60))) - validation
 
 
 def test_buckets_find_the_same_groups_as_comparing_all_pairs(tmp_path, blobs, monkeypatch):

@@ -1,0 +1,29 @@
+"""What `gc` leaves of a photo that a model learned from: just enough to recognise it among test images."""
+
+from contextlib import suppress
+
+from camoflow.components.errors import DamagedFile
+from camoflow.infra.blobs import StoredBlobs
+
+FOLDER = "traces"
+
+
+def trace_key(blob: str) -> str:
+    return f"{FOLDER}/{blob}"
+
+
+class WithTraces:
+    """For finding leaks, and nothing else: a file that is gone is read as its trace."""
+
+    def __init__(self, blobs: StoredBlobs) -> None:
+        self.blobs = blobs
+
+    def add(self, data: bytes) -> str:
+        return self.blobs.add(data)
+
+    def read(self, blob: str) -> bytes:
+        if (data := self.blobs.find(blob)) is not None:
+            return data
+        with suppress(FileNotFoundError):
+            return self.blobs.storage.read(trace_key(blob))
+        raise DamagedFile(f"The photo {blob} is gone.")
