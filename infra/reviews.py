@@ -1,30 +1,79 @@
-"""Reviews in the store, where they outlive any FiftyOne database."""
+"""Reviews in the store, where they outlive any FiftyOne database.
 
-from collections.abc import Mapping
+Each update is appended as what it adds and takes away. So two people who tag at once both keep their tags.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from camoflow.components.datasets.reviews import Review
-from camoflow.infra.storage import keys
+from camoflow.components.datasets.reviews import UNLABELLED, Review, ReviewChange
+from camoflow.components.errors import DamagedFile
+from camoflow.components.parallel import in_threads
+from camoflow.infra.storage import append, keys
 from camoflow.infra.store import Store
 
-_REVIEWS = TypeAdapter(dict[str, Review])
+FOLDER = "reviews"
+_SNAPSHOT = TypeAdapter(dict[str, Review])
+_CHANGES = TypeAdapter(list[ReviewChange])
 
 
 def reviews_of(store: Store, dataset: str) -> dict[str, Review]:
     """By the identity of the sample."""
-    key = f"reviews/{dataset}.json"
-    return _REVIEWS.validate_json(store.storage.read(key)) if store.storage.exists(key) else {}
+    snapshot = f"{FOLDER}/{dataset}.json"
+    files = [snapshot] if store.storage.exists(snapshot) else []
+    files += keys(store.storage, _log_of(dataset))
+    reviews: dict[str, Review] = {}
+    for changes in in_threads(lambda key: read_changes(store, key), files, store.blobs.readers):
+        for change in changes:
+            identity = change.sample.identity
+            reviews[identity] = change.applied_to(reviews.get(identity))
+    return {identity: review for identity, review in reviews.items() if not review.is_empty}
 
 
 def all_reviews(store: Store) -> list[Review]:
-    files = map(store.storage.read, keys(store.storage, "reviews"))
-    return [review for data in files for review in _REVIEWS.validate_json(data).values()]
+    datasets = set()
+    for key in keys(store.storage, FOLDER):
+        name, is_log, _ = key.removeprefix(f"{FOLDER}/").partition("@")
+        datasets.add(name if is_log else name.removesuffix(".json"))
+    return [review for dataset in sorted(datasets) for review in reviews_of(store, dataset).values()]
 
 
-def update_reviews(store: Store, dataset: str, changed: Mapping[str, Review | None]) -> None:
-    """None takes a review back. Those of samples that are not mentioned stay."""
-    before = reviews_of(store, dataset)
-    after = {identity: review for identity, review in (before | dict(changed)).items() if review}
-    if after != before:
-        store.storage.write(f"reviews/{dataset}.json", _REVIEWS.dump_json(after, exclude_defaults=True))
+def record_changes(store: Store, dataset: str, changes: Sequence[ReviewChange]) -> None:
+    if changes:
+        data = _CHANGES.dump_json(list(changes), exclude_defaults=True)
+        _CHANGES.validate_json(data)  # every later command has to read this
+        append(store.storage, _log_of(dataset), data)
+
+
+def read_changes(store: Store, key: str) -> list[ReviewChange]:
+    """One file below `reviews/`: an entry of a log, or a snapshot of whole reviews."""
+    data = store.storage.read(key)
+    try:
+        if "@" in key:
+            return _CHANGES.validate_json(data)
+        snapshot = _SNAPSHOT.validate_python(_with_readable_boxes(json.loads(data)))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        # Going on without it would train on what people have rejected.
+        raise DamagedFile(
+            f"The stored reviews {key} are corrupt. `camoflow check --repair` sets them aside."
+        ) from error
+    return [ReviewChange(review.sample, review.tags, added_boxes=review.boxes) for review in snapshot.values()]
+
+
+def _log_of(dataset: str) -> str:
+    return f"{FOLDER}/{dataset}@changes"
+
+
+def _with_readable_boxes(snapshot: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A snapshot may hold boxes that were drawn without a label. If all others share one, that is what was meant."""
+    for review in snapshot.values():
+        review["boxes"] = [tagged for tagged in review.get("boxes", ()) if None not in tagged["box"]["xyxy"]]
+    boxes = [tagged["box"] for review in snapshot.values() for tagged in review["boxes"]]
+    labels = {box["label"] for box in boxes if box["label"]}
+    meant = labels.pop() if len(labels) == 1 else UNLABELLED
+    for box in boxes:
+        box["label"] = box["label"] or meant
+    return snapshot

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.hashing import digest
+from camoflow.components.source_code import code_fingerprint
 from camoflow.flows.data import open_data
 from camoflow.flows.predictor import Predictor, open_model
 from camoflow.flows.steps.evaluate import score_dataset, truth_for
@@ -18,7 +19,7 @@ from camoflow.infra.services import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.samples import Shown, Verdict
 from camoflow.infra.viewer.tags import keep_all_tags
-from camoflow.infra.viewer.views import VERSION, Row, build_view
+from camoflow.infra.viewer.views import Row, build_view
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
@@ -41,21 +42,34 @@ def browse(
     """Load a dataset, with any models' predictions, into FiftyOne. With `serve`, run the App until Ctrl-C."""
     opened = open_data(workspace, data)
     workspace.store.blobs.prefetch(opened.dataset.samples)
-    # The prefix keeps a model called "mask" or "tags" from taking over that field.
-    predictors = {
-        "by_" + re.sub(r"\W", "_", p.reference): p for p in (open_model(workspace, model, device) for model in models)
-    }
+    predictors = _by_field([open_model(workspace, model, device) for model in models])
     key = digest(
-        VERSION, opened.entry.version, {field: predictor.key for field, predictor in predictors.items()}, label
+        code_fingerprint(build_view),
+        opened.entry.version,
+        {field: predictor.key for field, predictor in predictors.items()},
+        label,
     )
     with connected(workspace) as database_uri:
-        build_view(workspace, opened.entry.name, key, lambda: _rows(workspace, opened.dataset, predictors, label))
+        name = build_view(
+            workspace, opened.entry.name, key, lambda: _rows(workspace, opened.dataset, predictors, label)
+        )
         if serve:
             with suppress(KeyboardInterrupt), running(workspace, app_service(database_uri)) as address:
-                log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(opened.entry.name))
+                log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(name))
                 threading.Event().wait()
             keep_all_tags(workspace.store)
-    return Browsed(opened.entry.name, opened.entry.samples)
+    return Browsed(name, opened.entry.samples)
+
+
+def _by_field(predictors: Sequence[Predictor]) -> dict[str, Predictor]:
+    """Each model under the name of its FiftyOne field. The prefix keeps one called "mask" from taking over that."""
+    fields: dict[str, Predictor] = {}
+    for predictor in {predictor.reference: predictor for predictor in predictors}.values():
+        field = "by_" + re.sub(r"\W", "_", predictor.reference)
+        if field in fields:  # as for site-a beside site_a
+            field += f"_{digest(predictor.reference)[:4]}"
+        fields[field] = predictor
+    return fields
 
 
 @uses_store

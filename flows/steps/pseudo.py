@@ -9,7 +9,7 @@ from typing import Any
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.images import encode_jpeg
-from camoflow.components.datasets.reviews import is_rejected
+from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.datasets.shards import Work, remembered
 from camoflow.components.errors import CamoflowError
@@ -110,10 +110,7 @@ def _request(
     settings: PseudoSettings,
 ) -> Request:
     gone = rejected(workspace.store)
-    usable = {
-        part: data.dataset.only(sample for sample in data.dataset.samples if not is_rejected(sample, gone))
-        for part, data in inputs.items()
-    }
+    usable = {part: usable_part(data.dataset, gone) for part, data in inputs.items()}
     label = choose_label(usable["examples"], label)
     unwanted: list[Sample] = []
     if (others := usable.get("look_alikes")) and others.samples:

@@ -2,6 +2,7 @@
 
 import atexit
 import importlib.metadata
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from unittest.mock import patch
 
 from camoflow.infra.mongodb import database
 from camoflow.infra.services import LOOPBACK, Service
+from camoflow.infra.viewer.media import follow_move, may_have_moved
 from camoflow.infra.workspace import Workspace
 
 
@@ -50,6 +52,8 @@ def connected(workspace: Workspace) -> Iterator[str]:
             if fo.config.database_uri != uri:
                 fo.config.database_uri = uri
                 connection._disconnect()
+            if not os.environ.get("FIFTYONE_DATABASE_URI") and may_have_moved(workspace):
+                follow_move(workspace)
             yield uri
         finally:
             # At exit FiftyOne would wait half a minute for a server that may have stopped by then.

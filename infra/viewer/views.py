@@ -1,7 +1,6 @@
 """Building a FiftyOne dataset from samples and what models made of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -12,11 +11,12 @@ from camoflow.components.parallel import in_threads
 from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
 from camoflow.components.progress import track
 from camoflow.infra.reviews import reviews_of
+from camoflow.infra.viewer.media import has_its_files
+from camoflow.infra.viewer.names import DATASET, view_name
 from camoflow.infra.viewer.samples import Shown, as_fiftyone, write_files
-from camoflow.infra.viewer.tags import every_slice, fields_of, keep_tags
+from camoflow.infra.viewer.tags import fields_of, keep_tags, mark_as_copied
 from camoflow.infra.workspace import Workspace
 
-VERSION = 2  # raise it when a view shows more, so that old ones are built again
 _WORST_SHOWN = 50
 _OUTCOME_COLOURS = {"true positive": "#29b6f6", "false positive": "#ff1744", "in a crowd": "#bdbdbd"}
 
@@ -24,21 +24,22 @@ _OUTCOME_COLOURS = {"true positive": "#29b6f6", "false positive": "#ff1744", "in
 Row = Mapping[str, Shown]  # slice → sample; the samples of a row are shown side by side
 
 
-def build_view(workspace: Workspace, name: str, key: str, make_rows: Callable[[], Sequence[Row]]) -> None:
-    """Make the FiftyOne dataset `name` show what `key` stands for, unless it does already."""
+def build_view(workspace: Workspace, stored_name: str, key: str, make_rows: Callable[[], Sequence[Row]]) -> str:
+    """Make FiftyOne show what `key` stands for, unless it does already. Gives what it calls that dataset."""
     import fiftyone as fo
 
     with FileLock(workspace.folder("services") / "fiftyone-build.lock"):
+        name = view_name(stored_name)
         existing = fo.load_dataset(name, reload=True) if fo.dataset_exists(name) else None
         if existing is not None and "camoflow" not in existing.tags:
             raise CamoflowError(f"FiftyOne already has a dataset '{name}' that camoflow did not make. Rename one.")
-        if existing is not None and existing.info.get("camoflow_key") == key and _has_its_files(existing):
-            return
+        if existing is not None and existing.info.get("camoflow_key") == key and has_its_files(existing):
+            return name
         rows = make_rows()
         workspace.trim_caches()
         if existing is not None:
             keep_tags(workspace.store, existing)
-        reviews = reviews_of(workspace.store, name)
+        reviews = reviews_of(workspace.store, stored_name)
         dataset = fo.Dataset(name, persistent=True, overwrite=True)
         dataset.tags = ["camoflow"]
         grouped = any(len(row) > 1 for row in rows)
@@ -58,17 +59,10 @@ def build_view(workspace: Workspace, name: str, key: str, make_rows: Callable[[]
         dataset.add_samples(samples, dynamic=True)
         _show_everything(dataset)
         _save_views(dataset)
-        dataset.info["camoflow_key"] = key
+        mark_as_copied(dataset)
+        dataset.info.update({"camoflow_key": key, DATASET: stored_name})
         dataset.save()
-
-
-def _has_its_files(dataset: Any) -> bool:
-    """They lie in a cache of limited size."""
-    import fiftyone as fo
-
-    paths = {fo.Segmentation: "mask_path", fo.Heatmap: "map_path"}
-    columns = ["filepath", *(f"{name}.{path}" for kind, path in paths.items() for name in fields_of(dataset, kind))]
-    return all(Path(file).exists() for column in every_slice(dataset).values(columns) for file in column if file)
+    return name
 
 
 def _show_everything(dataset: Any) -> None:

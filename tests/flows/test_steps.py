@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 import camoflow
-from camoflow.components.datasets.reviews import Review
+from camoflow.components.datasets.reviews import ReviewChange
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.data_contracts.contracts import ContractError
 from camoflow.flows.steps.report import keep_report
-from camoflow.infra.reviews import update_reviews
+from camoflow.infra.reviews import record_changes
 from camoflow.infra.tracking import Tracker
 from tests.helpers import blob_mask, cli, install_plugin, photo, video, write
 
@@ -245,7 +245,7 @@ def test_a_video_is_a_survey_and_its_frames_are_scenes(workspace, drawn, tiny, t
 def test_a_rejected_look_alike_is_not_pasted(workspace, drawn, tiny):
     look_alikes = workspace.store.load(workspace.store.find(camoflow.ingest(drawn / "test", "moths").reference))
     rejected, *rest = look_alikes.samples
-    update_reviews(workspace.store, "moths", {rejected.identity: Review(rejected, ("reject",))})
+    record_changes(workspace.store, "moths", [ReviewChange(rejected, ("reject",))])
     request = drawn / "litter/examples", drawn / "litter/scenes", "pseudo"
     camoflow.generate_pseudo(*request, look_alikes="moths", images=12, background_rule="none")
     used = workspace.store.load(workspace.store.find("pseudo")).look_alikes
