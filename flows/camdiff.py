@@ -74,7 +74,7 @@ def train_candidate(recipe: CamdiffRecipe, study: Study, seed: int) -> Candidate
     data = _prepare(recipe, study, seed)
     for_judging = data.generation | {"purpose": "validation", "variants": 1}
     fixed = [_generate(study, f"{label}-validation", source, for_judging) for label, source in data.originals.items()]
-    model = _train(recipe, study, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name)
+    model = _train(recipe, study, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name, nightly=True)
     evaluation = step("evaluate", evaluate, study.workspace, model, data.tests, data.salient_test, device=recipe.device)
     return Candidate(model, evaluation, data.variants[0], fixed)
 
@@ -117,12 +117,22 @@ def _generate(study: Study, label: str, source: str, arguments: Settings) -> str
 
 
 def _train(
-    recipe: CamdiffRecipe, study: Study, data: StudyData, architecture: str, training_set: str, seed: int, name: str
+    recipe: CamdiffRecipe,
+    study: Study,
+    data: StudyData,
+    architecture: str,
+    training_set: str,
+    seed: int,
+    name: str,
+    nightly: bool = False,
 ) -> str:
     training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
     salient = data.salient_train if training_set == "generated+salient" else None
     arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
-    return step(f"train {name}", train, study.workspace, *arguments, **recipe.models[architecture] or {}).reference
+    settings = recipe.models[architecture] or {}
+    return study.keep_model(
+        step(f"train {name}", train, study.workspace, *arguments, leave_champion=nightly, **settings)
+    )
 
 
 def _cell(

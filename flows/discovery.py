@@ -95,7 +95,9 @@ def _train(
     name = recipe.name + _suffix(recipe.comparisons and repr(trial), varied_seed)
     arguments = (trial.architecture(recipe), data, name, None, seed, recipe.device, recipe.training_processes)
     settings: Settings = _model_settings(recipe, trial) | {"label": label}
-    return step(f"train {name}", train, study.workspace, *arguments, **settings).reference
+    return study.keep_model(
+        step(f"train {name}", train, study.workspace, *arguments, leave_champion=nightly, **settings)
+    )
 
 
 def _cells(

@@ -18,7 +18,7 @@ from camoflow.components.hashing import digest
 from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.flows.settings import build_settings
 from camoflow.flows.shards import Setup, spread
-from camoflow.infra.registry import Registry
+from camoflow.infra.registry import RegisteredModel, Registry
 from camoflow.infra.traces import WithTraces
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.workspace import Workspace
@@ -112,31 +112,32 @@ def open_model(
     workspace: Workspace, reference: str, device: str = "auto", backbone: str | None = None, **settings: Any
 ) -> Predictor:
     """A registered model; or a method that needs no training, which alone takes `settings`."""
-    tracker = Tracker(workspace)
-    registry = Registry(tracker)
+    registry = Registry(Tracker(workspace))
     if "@" not in reference and reference not in registry.names() and reference in known_architectures():
         return _untrained(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
     found = registry.find(reference)
     if settings:
         raise CamoflowError(f"The settings of '{reference}' were fixed when it was trained; --set cannot change them.")
+    return open_registered(registry, found, device, backbone)
 
+
+def open_registered(registry: Registry, model: RegisteredModel, device: str, backbone: str | None = None) -> Predictor:
     def load() -> "Model[Any]":
         from camoflow.components.checkpoint import load_checkpoint
         from camoflow.components.devices import choose_device
 
-        return load_checkpoint(registry.checkpoint(found), choose_device(device), backbone)
+        return load_checkpoint(registry.checkpoint(model), choose_device(device), backbone)
 
-    parameters = tracker.client.get_run(found.run_id).data.params
     return Predictor(
-        workspace,
-        found.name,
-        found.reference,
-        found.task,
-        digest(found.run_id, architecture_fingerprint(found.architecture)),
-        parameters,
-        device,
-        load,
-        lambda: registry.training_data(found).samples,
+        workspace=registry.tracker.workspace,
+        name=model.name,
+        reference=model.reference,
+        task=model.task,
+        key=digest(model.run_id, architecture_fingerprint(model.architecture)),
+        parameters=registry.client.get_run(model.run_id).data.params,
+        device=device,
+        load=load,
+        load_seen=lambda: registry.training_data(model).samples,
     )
 
 

@@ -18,7 +18,7 @@ from camoflow.infra.workspace import Workspace
 
 
 def train_on_ranks(workspace: Workspace, processes: int, arguments: dict[str, Any]) -> None:
-    """Call `train(**arguments)` in each process, as `accelerate launch` would, but without opening a port to others."""
+    """Call `train_as_rank` in each process, as `accelerate launch` would, but without opening a port to others."""
     with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
         Path(scratch, "arguments.json").write_text(json.dumps(arguments), encoding="utf-8")
         shared = {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "MASTER_ADDR": "127.0.0.1"}
@@ -43,7 +43,7 @@ def train_on_ranks(workspace: Workspace, processes: int, arguments: dict[str, An
 
 
 def _be_a_rank(scratch: Path) -> None:
-    from camoflow.flows.steps.train import train
+    from camoflow.flows.steps.train import train_as_rank
 
     def end_with_parent() -> None:
         os.read(0, 1)  # returns when the parent's end of the pipe closes
@@ -55,7 +55,7 @@ def _be_a_rank(scratch: Path) -> None:
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     torch.distributed.init_process_group(backend, (scratch / "rendezvous").as_uri(), rank=rank, world_size=ranks)
     try:
-        train(Workspace.current(), **arguments)
+        train_as_rank(Workspace.current(), **arguments)
     except CamoflowError as error:
         sys.exit(f"Error: {error}")
 

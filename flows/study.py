@@ -18,6 +18,7 @@ from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.steps.ingest import ingest
 from camoflow.flows.steps.publishing import Published
 from camoflow.flows.steps.reviews import collect_reviews
+from camoflow.flows.steps.train import Trained
 from camoflow.infra.mongodb import NoDatabase
 from camoflow.infra.registry import Registry
 from camoflow.infra.storage import is_remote
@@ -72,6 +73,11 @@ class Study:
     def keep(self, published: Published) -> str:
         self.datasets.append(published)
         return published.reference
+
+    def keep_model(self, trained: Trained) -> str:
+        if trained.comparison:
+            log.info("%s", trained.comparison.in_words)
+        return trained.reference
 
     def summarise(self, models: Sequence[str], lines: Sequence[str], evaluations: Sequence[tuple[str, str]]) -> None:
         """Leave a summary in Prefect's UI. `evaluations` holds each model's name and MLflow run."""

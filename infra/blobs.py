@@ -67,6 +67,9 @@ class StoredBlobs:
             self.damage.discard(blob)
         return damaged
 
+    def restore_from_cache(self) -> None:
+        """Store again each damaged file of which this machine has a sound copy."""
+
     def flush(self) -> None:
         """Wait until all that was added is stored. Call it before anything refers to those files."""
 
@@ -124,6 +127,11 @@ class RemoteBlobs(StoredBlobs):
         with suppress(FileNotFoundError):
             os.utime(self.local.root / blob_key(blob))
         return data
+
+    def restore_from_cache(self) -> None:
+        for blob in self.damage.blobs():
+            if (data := sound_copy(self.local, blob)) is not None:
+                self._store(blob, data)
 
     def flush(self) -> None:
         with self.lock:

@@ -28,3 +28,7 @@ class DamageNotes:
 
     def discard(self, blob: str) -> None:
         self.notes.delete(f"{_FOLDER}/{blob}")
+
+    def keep_only(self, blobs: set[str]) -> None:
+        for blob in self.blobs() - blobs:
+            self.discard(blob)

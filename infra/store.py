@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +15,7 @@ from camoflow.components.errors import CamoflowError, DamagedFile, unknown
 from camoflow.infra.blobs import StoredBlobs
 from camoflow.infra.journal import Result, StoredJournal
 from camoflow.infra.manifest import FORMAT, from_parquet, require_known_format, to_parquet, version_of
-from camoflow.infra.storage import append, keys
+from camoflow.infra.storage import Stored, append, keys
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 
@@ -90,6 +90,16 @@ class Store:
             raise unknown(f"single version of {name} that starts with", version, known, self.in_words)
         return matching[0]
 
+    def all_entries(self) -> tuple[dict[Stored, DatasetVersion], list[Stored]]:
+        """Every publication, each name's oldest first; and the records that are corrupt."""
+        entries, corrupt = {}, []
+        for item in sorted(self.storage.listing("datasets"), key=lambda item: item.key):
+            try:
+                entries[item] = self.read_entry(item.key)
+            except DamagedFile:
+                corrupt.append(item)
+        return entries, corrupt
+
     def newest(self, name: str) -> DatasetVersion | None:
         """None if there is none that can be read, so that publishing mends a name whose last version is damaged."""
         with suppress(DamagedFile):
@@ -120,6 +130,13 @@ class Store:
         self.blobs.flush()
         append(self.storage, f"datasets/{name}", _VERSION.dump_json(entry))
         return entry
+
+    def restore_manifest(self, key: str, entry: DatasetVersion, dataset: Dataset) -> None:
+        """`dataset` has the version of `entry`, which is stored under `key`."""
+        manifest = self.blobs.add(to_parquet(dataset))
+        self.blobs.flush()
+        if manifest != entry.manifest:  # another release of PyArrow writes other bytes
+            self.storage.write(key, _VERSION.dump_json(replace(entry, manifest=manifest)))
 
     def _entries(self, name: str) -> list[str]:
         return keys(self.storage, f"datasets/{name}")

@@ -109,6 +109,15 @@ class Dataset:
     def labels(self) -> list[str]:
         return sorted({box.label for sample in self.samples for box in sample.boxes})
 
+    @property
+    def all_samples(self) -> tuple[Sample, ...]:
+        return (*self.samples, *self.rejected, *self.examples, *self.look_alikes, *self.scenes)
+
+    @property
+    def blobs(self) -> set[str]:
+        """The files that it is made of."""
+        return {blob for sample in self.all_samples for blob in sample.blobs}
+
     def with_label(self, label: str) -> Self:
         """Other classes' boxes become background."""
         return self.only(replace(s, boxes=tuple(box for box in s.boxes if box.label == label)) for s in self.samples)

@@ -16,6 +16,7 @@ from camoflow.flows.data import open_data, source_path
 from camoflow.flows.predictor import open_model
 from camoflow.flows.steps.ingest import Source
 from camoflow.flows.steps.pseudo import SHEET, generate_pseudo, request_label, sheet_file
+from camoflow.flows.steps.retraining import Comparison
 from camoflow.flows.steps.train import check_model, train
 from camoflow.infra.store import check_name
 from camoflow.infra.workspace import Workspace, uses_store
@@ -30,6 +31,7 @@ class Discovered:
     images: int
     objects: int
     findings: tuple[Finding, ...] = field(repr=False)
+    comparison: Comparison | None = None  # if the name was in use
 
 
 @uses_store
@@ -77,7 +79,9 @@ def discover(
     model = open_model(workspace, trained.reference, device).model
     model.feature_cache = workspace.cache("features")
     found = write_predictions(model, survey, folder, {SHEET: sheet_file(workspace, pseudo.name).read_bytes()})
-    return Discovered(trained.reference, pseudo.reference, trained.metrics["threshold"], **vars(found))
+    return Discovered(
+        trained.reference, pseudo.reference, trained.metrics["threshold"], **vars(found), comparison=trained.comparison
+    )
 
 
 def _survey(workspace: Workspace, scenes: Source, every: float) -> Survey:

@@ -9,14 +9,14 @@ from camoflow.components.datasets.layout import Entry
 from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.reading import reader
 from camoflow.components.datasets.sample import Dataset, some_of_each
-from camoflow.components.datasets.shards import Outcome, Work
+from camoflow.components.datasets.shards import Built, Outcome, Work
 from camoflow.components.datasets.video import check_every, is_video_file
 from camoflow.components.errors import CamoflowError, require
 from camoflow.flows.cores import on_cores
 from camoflow.flows.steps.publishing import Published, publish
 from camoflow.infra.mirror import mirror
 from camoflow.infra.storage import is_remote
-from camoflow.infra.store import check_name
+from camoflow.infra.store import DatasetVersion, check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
 Source = str | PathLike[str]  # a dataset's name, name@version, or a folder
@@ -37,16 +37,13 @@ def ingest(
     With `every`, or the format `images`, it reads no labels and takes a video's frames, by default one a second.
     """
     check_name(name)
-    store = workspace.store
-    root = mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
+    root = _local_copy(workspace, path)
     if root.is_file() and not is_video_file(root.name):
         raise CamoflowError(f"'{path}' is a file. Give a video or a folder of images, and unpack an archive first.")
     if every is not None or root.is_file():
         require(format in ("auto", "images"), "format", format, "'images', as the frames of a video have no labels")
         format = "images"
-    journal, seconds = store.journal(reading_key(root), Outcome), check_every(every)
-    run = on_cores(workspace, partial(_reader, root.parent if root.is_file() else root, seconds))
-    built = read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
+    built = _read(workspace, root, format, split, keep_non_camouflaged, every)
     if not built.dataset.samples:
         reasons = [f"\n- {finding.file}: {finding.detail}" for finding in some_of_each(built.findings, 4)]
         raise CamoflowError(f"'{path}' holds no usable image, so nothing was published.{''.join(reasons)}")
@@ -54,12 +51,36 @@ def ingest(
     def check(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_ingested
 
-        return check_ingested(dataset, store.blobs, decoded=True)
+        return check_ingested(dataset, workspace.store.blobs, decoded=True)
 
     settings: dict[str, object] = {"format": format, "split": split, "keep_non_camouflaged": keep_non_camouflaged}
     settings |= {"every": every} if every else {}
     origin = {"step": "ingest", "path": path if is_remote(path) else as_text(str(root)), "settings": settings}
-    return publish(store, name, built, origin, check)
+    return publish(workspace.store, name, built, origin, check)
+
+
+@uses_store
+def read_source_again(workspace: Workspace, entry: DatasetVersion) -> Built:
+    """What the folder of an ingested version holds now. Its files are stored, and nothing is published."""
+    return _read(workspace, _local_copy(workspace, entry.origin["path"]), **entry.origin["settings"])
+
+
+def _local_copy(workspace: Workspace, path: Source) -> Path:
+    return mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
+
+
+def _read(
+    workspace: Workspace,
+    root: Path,
+    format: str,
+    split: str | None,
+    keep_non_camouflaged: bool,
+    every: float | None = None,
+) -> Built:
+    store, seconds = workspace.store, check_every(every)
+    journal = store.journal(reading_key(root), Outcome)
+    run = on_cores(workspace, partial(_reader, root.parent if root.is_file() else root, seconds))
+    return read_folder(root, store.blobs, journal, format, split, keep_non_camouflaged, seconds, run)
 
 
 def _reader(root: Path, every: float, workspace: Workspace) -> Work[Entry, Outcome]:

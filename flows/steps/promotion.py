@@ -1,120 +1,168 @@
-"""`promote` and `rollback`, and the decision that each night ends with."""
+"""`promote`, `rollback`, `hold` and `release`, and the decision that each night ends with."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from camoflow.components.datasets.leaks import find_leaks
-from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
-from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge, per_photo
-from camoflow.components.training.data import NEGATIVE
+from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge
 from camoflow.flows.data import open_data
-from camoflow.flows.predictor import Predictor, open_model
-from camoflow.flows.steps.evaluate import score_dataset
-from camoflow.infra.decisions import Decision, decisions, record, rollback_target
+from camoflow.flows.predictor import open_registered
+from camoflow.flows.steps.contest import Rivals, validation_photos
+from camoflow.infra.decisions import Action, Decision, History, record
+from camoflow.infra.holds import update_hold
 from camoflow.infra.registry import RegisteredModel, Registry
 from camoflow.infra.tracking import Run, Tracker
-from camoflow.infra.workspace import Workspace, uses_store
+from camoflow.infra.workspace import Workspace, reads_store, uses_store
 
 
+@reads_store
 def promote(workspace: Workspace, model: str) -> Decision:
     """Make `name@version` the champion by hand. A bare name means its newest version."""
     registry = Registry(Tracker(workspace))
     found = registry.find(model)
-    chosen = found if "@" in model else registry.versions(found.name)[-1]
-    if registry.champion(chosen.name) == chosen:
+    history = History(registry, found.name)
+    chosen = found if "@" in model else history.versions[-1]
+    if history.champion == chosen and history.champion_was_chosen:
         raise CamoflowError(f"{chosen.reference} is the champion already.")
-    return _decide(registry, chosen, Judgement(True, "promoted by hand", {}))
+    return _decide(registry, history, chosen, Judgement(True, "promoted by hand"))
 
 
-def rollback(workspace: Workspace, name: str) -> Decision:
-    """Undo the last promotion that has not been undone."""
-    registry = Registry(Tracker(workspace))
-    name = registry.find(name).name
-    current, target = registry.champion(name), rollback_target(workspace.store, name)
+@reads_store
+def rollback(workspace: Workspace, name: str, hold: bool = False) -> Decision:
+    """Make the previous default the champion. Each call goes back one more. With `hold`, it stays until `release`."""
+    registry, history = _history_of(workspace, name)
+    target = next((model for model in history.versions if model.version == history.rollback_target), None)
     if target is None:
         raise CamoflowError(
-            f"'{name}' has no earlier champion to go back to. `camoflow promote {name}@VERSION` picks any."
+            f"'{history.name}' has no earlier champion or default to go back to. "
+            f"`camoflow promote {history.name}@VERSION` picks any."
         )
-    decision = Decision(name, "rolled_back", target, current.version if current else None, None, "rolled back by hand")
-    registry.crown(name, target)
-    record(workspace.store, decision)
+    decision = _act(registry, history, "rolled_back", target, "rolled back by hand")
+    if hold:
+        held = _act(registry, History(registry, history.name), "held", target, _held_until(history.name))
+        return replace(decision, reason=f"{decision.reason}, and {held.reason}")
     return decision
+
+
+@reads_store
+def hold(workspace: Workspace, name: str) -> Decision:
+    """Keep the version that `name` means now as its champion, whatever nights and retraining make, until `release`."""
+    registry, history = _history_of(workspace, name)
+    return _act(registry, history, "held", history.default, _held_until(history.name))
+
+
+@reads_store
+def release(workspace: Workspace, name: str) -> Decision:
+    """Let nights replace the champion of `name` again."""
+    registry, history = _history_of(workspace, name)
+    if not history.is_held:
+        raise CamoflowError(f"The champion of '{history.name}' is not held.")
+    return _act(registry, history, "released", history.default, "released, so a better model can replace it")
 
 
 @uses_store
 def consider(workspace: Workspace, model: str, fixed_variants: Sequence[str] = (), device: str = "auto") -> Decision:
-    """Promote `model` if it beats the champion on validation data that neither trained on. Each is considered once."""
+    """Promote `model` if it beats the champion on validation data that neither trained on. Each is judged once."""
     registry = Registry(Tracker(workspace))
     candidate = registry.find(model)
-    history = decisions(workspace.store, candidate.name)
-    if history and history[-1].action == "promoted" and _is_unfinished(history[-1], registry):
-        registry.crown(candidate.name, history[-1].champion or 0)
-    for decision in history:
-        if decision.candidate_run == candidate.run_id:
-            return decision
-    champion = registry.champion(candidate.name)
-    new = open_model(workspace, candidate.reference, device)
-    held_out = [s for s in new.seen if s.split == "validation" and not s.edits and not s.synthesis]
-    real = [sample for sample in held_out if sample.note != NEGATIVE]
+    _finish_interrupted_promotion(registry, History(registry, candidate.name))
+    history = History(registry, candidate.name)
+    champion = history.champion.version if history.champion else None
+
+    def nothing_changes(reason: str) -> Decision:
+        return Decision(candidate.name, "kept", champion, champion, candidate.run_id, reason)
+
+    if earlier := history.about(candidate, "promoted", "kept"):
+        if earlier.champion == champion:
+            return earlier
+        verdict = "promoted" if earlier.action == "promoted" else "passed over"
+        return nothing_changes(f"{candidate.reference} was {verdict} before, and the champion has changed since")
+    if history.is_held:  # not recorded, so that it can be judged after a release
+        return nothing_changes(f"it is {_held_until(candidate.name)}")
+    return _decide(registry, history, candidate, _judge(registry, candidate, history.champion, fixed_variants, device))
+
+
+def _judge(
+    registry: Registry,
+    candidate: RegisteredModel,
+    champion: RegisteredModel | None,
+    fixed_variants: Sequence[str],
+    device: str,
+) -> Judgement:
+    from camoflow.components.checkpoint import CodeChanged
+
+    workspace = registry.tracker.workspace
+    new = open_registered(registry, candidate, device)
+    real = validation_photos(new)
     if candidate.task == "boxes" and len(real) < MIN_PHOTOS:
-        reason = (
-            f"{len(real)} validation photos have reviewed real boxes, and {MIN_PHOTOS} are needed to judge a detector"
-        )
-        return _decide(registry, candidate, Judgement(False, reason, {}))
+        shortage = f"{len(real)} validation photos have reviewed real boxes, and {MIN_PHOTOS} are needed"
+        return Judgement(False, f"{shortage} to judge a detector")
     if champion is None:
-        return _decide(registry, candidate, Judgement(True, "there was no champion", {}))
-
-    rivals = (new, open_model(workspace, champion.reference, device))
-    variants = [
-        sample for data in fixed_variants for sample in open_data(workspace, data).dataset.samples if sample.edits
-    ]
+        return Judgement(True, "there was no champion")
+    if champion.task != candidate.task:
+        return Judgement(False, f"{champion.reference} does another job, so the two cannot be compared")
+    generated = [open_data(workspace, data).dataset for data in fixed_variants]
+    variants = [sample for dataset in generated for sample in dataset.samples if sample.edits]
     metric = "errors" if candidate.task == "boxes" else "s_measure"
-    scores = _compare(workspace, rivals, [*real, *variants], metric)
-    salient = _compare(workspace, rivals, [sample for sample in held_out if sample.note == NEGATIVE], "salient_flagged")
-    return _decide(registry, candidate, judge(metric, metric == "s_measure", scores, salient))
+    try:
+        rivals = Rivals(workspace, new, open_registered(registry, champion, device))
+        scores = rivals.on_unseen([*real, *variants]).paired(metric)
+        salient = rivals.on_unseen(rivals.validation_photos(salient=True), salient=True).paired("salient_flagged")
+    except CodeChanged:
+        advice = f"`camoflow promote {candidate.reference}` replaces it"
+        return Judgement(False, f"the code of {champion.reference} has changed, so it cannot be run; {advice}")
+    return judge(metric, metric == "s_measure", scores, salient if rivals.know_salient_photos else None)
 
 
-def _compare(
-    workspace: Workspace, rivals: tuple[Predictor, Predictor], samples: Sequence[Sample], metric: str
-) -> tuple[dict[str, float], dict[str, float]]:
-    renamed = [replace(sample, name=sample.identity) for sample in samples]
-    trained_on = [sample for rival in rivals for sample in rival.seen if sample.split == "train"]
-    leaks = find_leaks(renamed, trained_on, workspace.store.blobs)
-    fair = Dataset("boxes" if metric == "errors" else "masks", tuple(s for s in renamed if leaks.is_clean(s.name)))
-    if not fair.samples:
-        return {}, {}
-    new, old = (
-        per_photo(fair.samples, score_dataset(workspace, r, fair, metric == "salient_flagged"), metric) for r in rivals
-    )
-    return new, old
-
-
-def _is_unfinished(promotion: Decision, registry: Registry) -> bool:
-    """Recorded, by a process that died before it could move the alias."""
-    marked = registry.client.get_run(str(promotion.candidate_run)).data.tags.get("promotion")
-    champion = registry.champion(promotion.name)
-    return not marked and (champion and champion.version) == promotion.previous
-
-
-def _decide(registry: Registry, candidate: RegisteredModel, judgement: Judgement) -> Decision:
-    champion = registry.champion(candidate.name)
-    previous = champion.version if champion else None
+def _decide(registry: Registry, history: History, candidate: RegisteredModel, judgement: Judgement) -> Decision:
+    champion = history.champion.version if history.champion else None
+    previous = champion
+    if judgement.promote and history.default != candidate:
+        previous = history.default.version
     decision = Decision(
-        candidate.name,
-        "promoted" if judgement.promote else "kept",
-        candidate.version if judgement.promote else previous,
-        previous,
-        candidate.run_id,
-        judgement.reason,
-        judgement.figures,
+        name=candidate.name,
+        action="promoted" if judgement.promote else "kept",
+        champion=candidate.version if judgement.promote else champion,
+        previous=previous,
+        candidate_run=candidate.run_id,
+        reason=judgement.reason,
+        figures=judgement.figures,
     )
     record(registry.tracker.workspace.store, decision)
-    if judgement.promote:
-        registry.crown(candidate.name, candidate.version)
-    figures = {
-        f"promotion/{name}/{part}": x for name, found in judgement.figures.items() for part, x in vars(found).items()
-    }
-    Run(registry.client, candidate.run_id).log_metrics(figures)
-    registry.client.set_tag(candidate.run_id, "promotion", f"{decision.action}: {decision.reason}")
+    _carry_out(registry, decision)
     return decision
+
+
+def _carry_out(registry: Registry, decision: Decision) -> None:
+    if decision.action == "promoted" and decision.champion:
+        registry.set_champion(decision.name, decision.champion)
+    update_hold(registry, decision.name)
+    run = Run(registry.client, str(decision.candidate_run))
+    for name, difference in decision.figures.items():
+        run.log_metrics({f"promotion/{name}/{part}": value for part, value in vars(difference).items()})
+    registry.client.set_tag(run.id, "promotion", f"{decision.action}: {decision.reason}")
+
+
+def _finish_interrupted_promotion(registry: Registry, history: History) -> None:
+    """A process may die between recording a promotion and carrying it out. The run's tag is written last."""
+    if history.decisions and (last := history.decisions[-1]).action == "promoted":
+        tags = registry.client.get_run(str(last.candidate_run)).data.tags
+        if "promotion" not in tags:
+            _carry_out(registry, last)
+
+
+def _act(registry: Registry, history: History, action: Action, champion: RegisteredModel, reason: str) -> Decision:
+    decision = Decision(history.name, action, champion.version, history.default.version, champion.run_id, reason)
+    record(registry.tracker.workspace.store, decision)
+    registry.set_champion(history.name, champion.version)
+    update_hold(registry, history.name)
+    return decision
+
+
+def _history_of(workspace: Workspace, name: str) -> tuple[Registry, History]:
+    registry = Registry(Tracker(workspace))
+    return registry, History(registry, registry.find(name).name)
+
+
+def _held_until(name: str) -> str:
+    return f"held until `camoflow release {name}`"

@@ -43,6 +43,11 @@ def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check
     )
 
 
+def versions_of(store: Store, built: Built) -> dict[str, Dataset]:
+    """What `built` would be published as now, and what it was published as before anything was rejected."""
+    return {version_of(each.dataset): each.dataset for each in (built, without_rejected(built, rejected(store)))}
+
+
 def refuse_own_source(name: str, sources: Iterable[DatasetVersion]) -> None:
     if any(source.name == name for source in sources):
         raise CamoflowError(f"'{name}' is a dataset that this is made from. Give the result a name of its own.")

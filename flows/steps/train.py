@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from camoflow.components.architectures import architecture_fingerprint, model_class, new_model
 from camoflow.components.checkpoint import save_checkpoint
+from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError, require
@@ -29,7 +30,11 @@ from camoflow.flows.data import Data, Sources, open_all
 from camoflow.flows.ranks import train_on_ranks
 from camoflow.flows.settings import build_settings
 from camoflow.flows.steps.ingest import Source
-from camoflow.infra.registry import Registry
+from camoflow.flows.steps.publishing import rejected
+from camoflow.flows.steps.retraining import Comparison, register
+from camoflow.flows.steps.reviews import collect_reviews
+from camoflow.infra.manifest import version_of
+from camoflow.infra.registry import RegisteredModel, Registry
 from camoflow.infra.store import check_name
 from camoflow.infra.tracking import Run, Tracker
 from camoflow.infra.workspace import Workspace, uses_store
@@ -45,6 +50,7 @@ class Trained:
     run_id: str
     reused: bool  # an earlier run had the same data, settings, seed and weights
     metrics: dict[str, float]  # of the chosen epoch
+    comparison: Comparison | None = None  # if the name was in use
 
     @property
     def reference(self) -> str:
@@ -82,6 +88,8 @@ def train(
     seed: int = 0,
     device: str = "auto",
     processes: int = 1,
+    *,
+    leave_champion: bool = False,
     **settings: Any,
 ) -> Trained:
     """Train, log the run to MLflow, and register the model as the newest version of `name`.
@@ -89,28 +97,62 @@ def train(
     `salient` gives photos of obvious objects, which the model learns to leave alone. `settings` are the fields of
     the architecture's `Settings`. Calling again after an interruption resumes from the last whole epoch.
     With several `processes`, or under `accelerate launch`, each batch is shared out by DDP.
+
+    If `name` is in use, the new version is compared with the one that it meant, and the better one is its default.
+    With `leave_champion`, a name that has a champion keeps it without a comparison.
     """
     check_name(name)
     require(processes >= 1, "processes", processes, "at least 1")
+    if not _is_launched():  # or the processes might not agree on what is rejected
+        collect_reviews(workspace, start_database=False)
     job = _plan(workspace, architecture, data, salient, seed, device, settings)
-    # Under a launcher every process is here. The first alone logs and registers, and none may skip the training.
-    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    if launched and os.environ["RANK"] != "0":
+    if _is_launched() and os.environ["RANK"] != "0":
         fit(*job.prepare(workspace), seed)
         sys.exit()
-    tracker = Tracker(workspace)
-    earlier = tracker.finished(job.task, job.key, Registry(tracker).is_sound)
-    if processes > 1 and not earlier:
-        references = [{given.label: given.entry.reference for given in part} for part in (job.inputs, job.negatives)]
-        arguments = {"architecture": architecture, "name": name, "seed": seed, "device": device, **settings}
-        train_on_ranks(workspace, processes, arguments | {"data": references[0], "salient": references[1]})
+    registry = Registry(Tracker(workspace))
+
+    def finished_run() -> Run | None:
+        return registry.tracker.finished(job.task, job.key, registry.is_sound)
+
     # A second caller waits, and then finds the work done.
     with FileLock(workspace.cache("training") / f"{job.key}.lock"):
-        run = (not launched and tracker.finished(job.task, job.key, Registry(tracker).is_sound)) or _run(
-            job, name, tracker
-        )
-        registered = Registry(tracker).register(name, run, architecture, job.task)
-    return Trained(name, registered.version, run.id, earlier is not None, json.loads(run.read_file(_SUMMARY)))
+        # Under a launcher the other processes are training already, so this one must join them.
+        run = earlier = None if _is_launched() else finished_run()
+        if run is None and processes > 1:
+            inputs, negatives = ({d.label: d.entry.reference for d in part} for part in (job.inputs, job.negatives))
+            arguments = {"architecture": architecture, "name": name, "seed": seed, "device": device}
+            train_on_ranks(
+                workspace, processes, arguments | {"data": inputs, "salient": negatives, "settings": settings}
+            )
+            run = finished_run()
+        run = run or _run(job, name, registry.tracker)
+    candidate = RegisteredModel(name, version=0, architecture=architecture, task=job.task, run_id=run.id)
+    with FileLock(workspace.folder("locks") / f"{name}.model.lock"):
+        registered, comparison = register(registry, candidate, device, leave_champion)
+    summary = json.loads(run.read_file(_SUMMARY))
+    return Trained(name, registered.version, run.id, earlier is not None, summary, comparison)
+
+
+def train_as_rank(
+    workspace: Workspace,
+    architecture: str,
+    data: Sources,
+    name: str,
+    salient: Source | None,
+    seed: int,
+    device: str,
+    settings: Mapping[str, Any],
+) -> None:
+    """The share of one of the processes that `train` started. The first alone logs the run."""
+    job = _plan(workspace, architecture, data, salient, seed, device, settings)
+    if os.environ["RANK"] == "0":
+        _run(job, name, Tracker(workspace))
+    else:
+        fit(*job.prepare(workspace), seed)
+
+
+def _is_launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
 def check_model(architecture: str, settings: Mapping[str, Any], task: str | None = None) -> Model[Any]:
@@ -138,7 +180,12 @@ def _plan(
     target = choose_device(device)
     if target.type == "cuda" and "LOCAL_RANK" in os.environ:
         target = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-    inputs, negatives, chosen = open_all(workspace, data), open_all(workspace, salient or ()), blank.settings
+    chosen, gone = blank.settings, rejected(workspace.store)
+
+    def without_rejected(sources: Sources) -> list[Data]:
+        return [replace(given, dataset=usable_part(given.dataset, gone)) for given in open_all(workspace, sources)]
+
+    inputs, negatives = without_rejected(data), without_rejected(salient or ())
     require(bool(inputs), "data", data, "at least one dataset")
     for given in inputs:
         if given.dataset.kind != blank.task and blank.needs_labels:
@@ -149,7 +196,7 @@ def _plan(
         label = choose_label(inputs[0].dataset, chosen.label if "label" in settings else None)
         inputs = [replace(d, dataset=d.dataset.with_label(choose_label(d.dataset, label))) for d in inputs]
         chosen = blank.settings = replace(chosen, label=label)
-    versions = [[given.entry.version for given in part] for part in (inputs, negatives)]
+    versions = [[version_of(given.dataset) for given in part] for part in (inputs, negatives)]
     code = [architecture_fingerprint(architecture), code_fingerprint(fit)]
     key = digest(architecture, code, blank.settings_fingerprint(), seed, versions)
     return _Job(architecture, blank.task, chosen, inputs, negatives, seed, target, key)

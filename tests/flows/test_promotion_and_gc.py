@@ -23,11 +23,22 @@ def figures(mean, seed, count=40):
     ("scores", "salient", "promoted"),
     [
         ((figures(0.83, 0), figures(0.8, 1)), (figures(0.1, 2), figures(0.1, 2)), True),
-        ((figures(0.802, 0), figures(0.8, 1)), ({}, {}), False),
+        ((figures(0.802, 0), figures(0.8, 1)), None, False),
         ((figures(0.83, 0), figures(0.8, 1)), (figures(0.15, 2), figures(0.1, 3)), False),
-        ((figures(0.99, 0, 4), figures(0.5, 1, 4)), ({}, {}), False),
+        ((figures(0.99, 0, 4), figures(0.5, 1, 4)), None, False),
+        ((figures(0.83, 0), figures(0.8, 1)), None, True),
+        ((figures(0.83, 0), figures(0.8, 1)), ({"a": 0.31}, {"a": 0.0}), False),
+        ((figures(0.83, 0), figures(0.8, 1)), ({}, {}), False),
     ],
-    ids=["better", "noise", "worse on salient photos", "too few photos"],
+    ids=[
+        "better",
+        "noise",
+        "worse on salient photos",
+        "too few photos",
+        "not given salient photos",
+        "one salient photo",
+        "no usable salient photo",
+    ],
 )
 def test_promotion_needs_a_clear_gain_and_no_harm(scores, salient, promoted):
     assert judge("s_measure", True, scores, salient).promote is promoted
@@ -47,7 +58,8 @@ def test_only_a_better_model_is_promoted_and_a_rollback_sticks(workspace, tiny, 
     assert better.figures["s_measure"].low > 0
     assert open_model(workspace, "m").reference == "m@2"
     assert camoflow.rollback("m").champion == 1
-    assert consider(workspace, "m@2") == better
+    again = consider(workspace, "m@2")
+    assert (again.action, again.champion) == ("kept", 1)
     assert (open_model(workspace, "m").reference, len(decisions(workspace.store, "m"))) == ("m@1", 4)
     with pytest.raises(CamoflowError, match="no earlier champion"):
         camoflow.rollback("m")
