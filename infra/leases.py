@@ -3,7 +3,6 @@
 Each side first announces itself and then looks for the other, so at least one of them sees the other and gives way.
 """
 
-import json
 import logging
 import socket
 import threading
@@ -13,8 +12,9 @@ from contextlib import contextmanager, suppress
 from secrets import token_hex
 
 from camoflow.components.errors import CamoflowError
+from camoflow.components.hashing import digest
 from camoflow.infra.processes import find_process, identify
-from camoflow.infra.storage import Storage
+from camoflow.infra.storage import Storage, Stored
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +44,17 @@ def collecting(storage: Storage) -> Iterator[None]:
 
 @contextmanager
 def _lease(storage: Storage, kind: str) -> Iterator[None]:
-    key, holder = f"leases/{kind}/{token_hex(8)}", json.dumps([socket.gethostname(), identify()]).encode()
+    # An empty file, with all that it says in its name, can be created even on a full disk.
+    process = identify().replace(":", "+")
+    key = f"leases/{kind}_{_this_host()}_{process}_{token_hex(4)}"
     ended = threading.Event()
 
     def renew() -> None:
         while not ended.wait(_RENEWAL_SECONDS):
             with suppress(CamoflowError, OSError):
-                storage.write(key, holder)
+                storage.write(key, b"")
 
-    storage.write(key, holder)
+    storage.write(key, b"")
     threading.Thread(target=renew, daemon=True).start()
     try:
         yield
@@ -63,14 +65,20 @@ def _lease(storage: Storage, kind: str) -> Iterator[None]:
 
 
 def _is_held(storage: Storage, kind: str) -> bool:
-    for lease in list(storage.listing(f"leases/{kind}")):
-        with suppress(FileNotFoundError, ValueError):
-            host, process = json.loads(storage.read(lease.key))
-            if (
-                find_process(process)
-                if host == socket.gethostname()
-                else time.time() < lease.modified + _EXPIRY_SECONDS
-            ):
+    for lease in list(storage.listing("leases")):
+        if lease.key.startswith(f"leases/{kind}"):
+            if _is_alive(lease):
                 return True
-        storage.delete(lease.key)
+            storage.delete(lease.key)
     return False
+
+
+def _is_alive(lease: Stored) -> bool:
+    _, is_here, rest = lease.key.partition(f"_{_this_host()}_")
+    if is_here:
+        return find_process(rest.partition("_")[0].replace("+", ":")) is not None
+    return time.time() < lease.modified + _EXPIRY_SECONDS
+
+
+def _this_host() -> str:
+    return digest(socket.gethostname())[:12]

@@ -2,14 +2,23 @@
 
 from contextlib import suppress
 
+from camoflow.components.datasets.duplicates import trace_of
+from camoflow.components.datasets.images import open_image
 from camoflow.components.errors import DamagedFile
 from camoflow.infra.blobs import StoredBlobs
+from camoflow.infra.storage import Storage
 
 FOLDER = "traces"
 
 
 def trace_key(blob: str) -> str:
     return f"{FOLDER}/{blob}"
+
+
+def leave_trace(storage: Storage, blob: str, data: bytes) -> None:
+    with open_image(data) as image:
+        is_mask = image.mode == "1"
+    storage.write(trace_key(blob), data if is_mask else trace_of(data))
 
 
 class WithTraces:

@@ -2,18 +2,18 @@
 
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from camoflow.components.errors import require
-from camoflow.components.parallel import in_threads
-from camoflow.components.progress import track
-from camoflow.infra.decisions import rollback_target
-from camoflow.infra.garbage import GRACE_SECONDS, find_garbage
+from camoflow.infra.garbage import GRACE_SECONDS, Garbage, delete_garbage, find_garbage, needed_by_models
+from camoflow.infra.holds import all_holds
 from camoflow.infra.leases import collecting
-from camoflow.infra.registry import RegisteredModel, Registry
-from camoflow.infra.storage import TRANSFERS, DiskStorage
+from camoflow.infra.registry import Registry
+from camoflow.infra.storage import DiskStorage
+from camoflow.infra.store import Store
 from camoflow.infra.tracking import Tracker
 from camoflow.infra.workspace import Workspace
 
@@ -28,59 +28,58 @@ class Collected:
     store_bytes: int
     cache_bytes: int
     deleted: bool = False
+    kept: dict[str, str] = field(default_factory=dict)  # old versions that stay, each with the reason
+    unreadable: list[str] = field(default_factory=list)  # while there are such versions, no stored photo is deleted
 
 
 def gc(workspace: Workspace, keep: int = 3, confirm: Callable[[Collected], bool] | None = None) -> Collected:
     """Find old dataset versions and caches, and delete them if `confirm`, shown what would go, returns True.
 
     The last `keep` versions of each dataset stay. So does the data of each model's last `keep` versions, of models
-    with an alias and of the rollback target. While other work uses the store, nothing is deleted.
+    with an alias and of the rollback target, in every workspace that uses the store. While other work uses the store,
+    nothing is deleted.
     """
     require(keep >= 1, "keep", keep, "at least 1")
-    plan = _collect(workspace, keep)
-    if confirm is None or not confirm(plan):
+    caches = _old_caches(workspace)
+    plan = _summary(_garbage(workspace, keep, _old_versions(workspace.store, keep)), caches)
+    if confirm is None or not confirm(plan) or not (workspace.has_store or caches):
         return plan
     with collecting(workspace.store.storage):
-        return _collect(workspace, keep, agreed=plan)
+        # Only what was shown goes, and only if nothing has come to need it since.
+        garbage = _garbage(workspace, keep, _old_versions(workspace.store, keep).intersection(plan.versions))
+        done = _summary(garbage, caches)
+        for folder in caches:  # first, as they make room for the traces of photos
+            shutil.rmtree(folder, ignore_errors=True)
+        delete_garbage(workspace.store, garbage)
+    return replace(done, deleted=True, kept=plan.kept | done.kept)
 
 
-def _collect(workspace: Workspace, keep: int, agreed: Collected | None = None) -> Collected:
+def _old_versions(store: Store, keep: int) -> set[str]:
+    entries, _ = store.all_entries()
+    newest_first: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for entry in reversed(entries.values()):
+        newest_first[entry.name].setdefault(entry.reference)
+    return {reference for references in newest_first.values() for reference in list(references)[keep:]}
+
+
+def _garbage(workspace: Workspace, keep: int, offered: set[str]) -> Garbage:
     store = workspace.store
-    registry = Registry(Tracker(workspace))
-    protected = _protected_models(registry, keep)
-    runs = (registry.client.get_run(model.run_id) for model in protected)
-    needed = {used.dataset.digest for run in runs if run.inputs for used in run.inputs.dataset_inputs}
-    if agreed:  # versions that have aged since the plan was shown stay
-        needed |= {
-            e.version for name in store.names() for e in store.versions(name) if e.reference not in agreed.versions
-        }
-    garbage = find_garbage(store, keep, needed)
-    stale = [
-        f
-        for f in workspace.cache("training").iterdir()
-        if f.is_dir() and f.stat().st_mtime < time.time() - GRACE_SECONDS
-    ]
-    caches = [*map(workspace.cache, _CACHES), *stale]
-    items = [item for stage in garbage.stages for item in stage]
-    found = Collected(garbage.versions, len(items), sum(item.size for item in items), sum(map(_size, caches)))
-    if not agreed:
-        return found
-    for stage in garbage.stages:
-        list(track(in_threads(lambda item: store.storage.delete(item.key), stage, TRANSFERS), "Deleting", len(stage)))
-    for folder in caches:
-        shutil.rmtree(folder)
-    return replace(found, deleted=True)
+    holds = all_holds(Registry(Tracker(workspace)))
+    return find_garbage(store, offered, needed_by_models(store, holds, keep), holds, sweep=True)
 
 
-def _protected_models(registry: Registry, keep: int) -> list[RegisteredModel]:
-    protected = []
-    for name in registry.names():
-        versions, target = registry.versions(name), rollback_target(registry.tracker.workspace.store, name)
-        protected += [
-            model for model in versions if model.aliases or model.version == target or model in versions[-keep:]
-        ]
-    return protected
+def _old_caches(workspace: Workspace) -> list[Path]:
+    cache = workspace.root / "cache"
+    abandoned = [path for path in cache.glob("training/*") if path.stat().st_mtime < time.time() - GRACE_SECONDS]
+    return [folder for folder in (*(cache / kind for kind in _CACHES), *abandoned) if folder.is_dir()]
 
 
-def _size(folder: Path) -> int:
-    return sum(item.size for item in DiskStorage(folder.parent).listing(folder.name))
+def _summary(garbage: Garbage, caches: list[Path]) -> Collected:
+    return Collected(
+        versions=garbage.versions,
+        files=len(garbage.files),
+        store_bytes=sum(item.size for item in garbage.files),
+        cache_bytes=sum(item.size for folder in caches for item in DiskStorage(folder.parent).listing(folder.name)),
+        kept=garbage.spared,
+        unreadable=garbage.unreadable,
+    )
