@@ -4,15 +4,17 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 
 from camoflow.components.datasets.listing import as_text
 from camoflow.components.datasets.sample import Dataset
-from camoflow.components.errors import require
+from camoflow.components.errors import CamoflowError, require
 from camoflow.components.hashing import digest
-from camoflow.flows.steps.ingest import Source, ingest
+from camoflow.flows.steps.ingest import Source, ingest, read_source_again
+from camoflow.flows.steps.publishing import versions_of
 from camoflow.infra.mirror import mirror
 from camoflow.infra.storage import is_remote
 from camoflow.infra.store import DatasetVersion
@@ -48,6 +50,7 @@ def open_data(workspace: Workspace, source: Source, format: str = "auto", every:
     if folder is None:
         require(every is None, "every", every, f"none, as '{source}' is stored already; give `ingest` the setting")
         entry = store.find(fspath(source))
+        _mention_folder_of_that_name(workspace, fspath(source), entry)
         return Data(entry.name, entry, store.load(entry))
     place = Path(fspath(source)) if is_remote(source) else folder.resolve()
     published = ingest(
@@ -74,6 +77,29 @@ def open_all(workspace: Workspace, sources: Sources) -> list[Data]:
 def with_distinct_labels(opened: Sequence[Data]) -> list[Data]:
     uses = Counter(data.label for data in opened)
     return [data if uses[data.label] == 1 else replace(data, label=data.entry.reference) for data in opened]
+
+
+def _mention_folder_of_that_name(workspace: Workspace, word: str, entry: DatasetVersion) -> None:
+    """`site` and `site/` may be different data, and the user must know which they got."""
+    folder = Path(word)
+    if not folder.is_dir():
+        return
+    difference = ""
+    if entry.origin.get("path") == as_text(str(folder.resolve())):
+        with suppress(CamoflowError):  # the folder's own faults are not this command's
+            now = read_source_again(workspace, entry)
+            if entry.version in versions_of(workspace.store, now):
+                return
+            difference = f", which has changed since and now holds {len(now.dataset.samples)}"
+    log.warning(
+        "'%s' means the stored dataset %s of %d samples, and not the folder of that name%s. Write %s/ for the folder, "
+        "or ingest it again.",
+        word,
+        entry.reference,
+        entry.samples,
+        difference,
+        word,
+    )
 
 
 def _name_for(path: Path, format: str) -> str:
