@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from camoflow.flows.runner import run as run
     from camoflow.flows.steps.browse import browse as _browse
     from camoflow.flows.steps.camdiff import generate_camdiff as _generate_camdiff
+    from camoflow.flows.steps.check import check as _check
     from camoflow.flows.steps.datasets import datasets as _datasets
     from camoflow.flows.steps.datasets import export as _export
     from camoflow.flows.steps.discover import discover as _discover
@@ -26,12 +27,19 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.models import export_model as _export_model
     from camoflow.flows.steps.models import models as _models
     from camoflow.flows.steps.predict import predict as _predict
+    from camoflow.flows.steps.promotion import hold as _hold
     from camoflow.flows.steps.promotion import promote as _promote
+    from camoflow.flows.steps.promotion import release as _release
     from camoflow.flows.steps.promotion import rollback as _rollback
     from camoflow.flows.steps.pseudo import generate_pseudo as _generate_pseudo
+    from camoflow.flows.steps.remove import remove as _remove
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.train import train as _train
 
+    check = in_current_workspace(_check)
+    remove = in_current_workspace(_remove)
+    hold = in_current_workspace(_hold)
+    release = in_current_workspace(_release)
     browse = in_current_workspace(_browse)
     datasets = in_current_workspace(_datasets)
     discover = in_current_workspace(_discover)
@@ -49,7 +57,7 @@ if TYPE_CHECKING:
     rollback = in_current_workspace(_rollback)
     train = in_current_workspace(_train)
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The libraries read these as they are imported, so this is the last place where setting them works.
 _TELEMETRY_OFF = {
@@ -71,6 +79,10 @@ for _variable, _value in (_TELEMETRY_OFF | _SHORT_SPIN).items():
 # Imported on first use, so that `score` does not wait for torch and `components` needs no MLflow.
 _MODULES = {
     "browse": "steps.browse",
+    "release": "steps.promotion",
+    "hold": "steps.promotion",
+    "remove": "steps.remove",
+    "check": "steps.check",
     "datasets": "steps.datasets",
     "demo": "demo",
     "discover": "steps.discover",

@@ -9,7 +9,7 @@ from gc import freeze
 from io import TextIOWrapper
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Option, Typer, confirm
+from typer import Argument, Exit, Option, Typer, confirm
 
 import camoflow
 from camoflow.components.errors import CamoflowError
@@ -19,6 +19,7 @@ from camoflow.flows import options as o
 
 if TYPE_CHECKING:
     from camoflow.flows.steps.gc import Collected
+    from camoflow.flows.steps.remove import Removed
 
 Result = TypeVar("Result")
 _OUTSIDE = ("boto3", "botocore", "distributed", "httpx", "mlflow", "pymongo", "sqlalchemy", "sqlite3")
@@ -26,7 +27,6 @@ _OUTSIDE = ("boto3", "botocore", "distributed", "httpx", "mlflow", "pymongo", "s
 app = Typer(
     help="Make the training data you cannot afford to collect, train on it, and see whether it helped.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 generate = Typer(help="Make training data.", no_args_is_help=True)
@@ -41,6 +41,25 @@ def report(as_json: bool, work: Callable[[], Result], show: Callable[[Result], N
     else:
         show(result)
     return result
+
+
+def show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"camoflow {camoflow.__version__}")
+        raise Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def is_agreed(yes: bool) -> bool:
+    return yes or (sys.stdin.isatty() and confirm("Delete these?", err=True))
 
 
 @app.command()
@@ -319,9 +338,25 @@ def promote(model: o.ModelName, json: o.Json = False) -> None:
 
 
 @app.command()
-def rollback(name: Annotated[str, Argument(help="A registered model.")], json: o.Json = False) -> None:
-    """Undo a model's last promotion."""
-    report(json, lambda: camoflow.rollback(name), display.show_decision)
+def rollback(
+    name: o.RegisteredName,
+    hold: Annotated[bool, Option("--hold", help="And keep it until `camoflow release`.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Go back to the version that a model's name meant before."""
+    report(json, lambda: camoflow.rollback(name, hold), display.show_decision)
+
+
+@app.command()
+def hold(name: o.RegisteredName, json: o.Json = False) -> None:
+    """Keep a model's champion, whatever nights and retraining make."""
+    report(json, lambda: camoflow.hold(name), display.show_decision)
+
+
+@app.command()
+def release(name: o.RegisteredName, json: o.Json = False) -> None:
+    """Let a better model replace a held champion again."""
+    report(json, lambda: camoflow.release(name), display.show_decision)
 
 
 @app.command()
@@ -352,20 +387,47 @@ def doctor(json: o.Json = False) -> None:
 @app.command()
 def gc(
     keep: Annotated[int, Option(help="How many versions of each dataset and model keep their data.")] = 3,
-    yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False,
+    yes: o.Yes = False,
     json: o.Json = False,
 ) -> None:
     """Show old dataset versions and caches, and delete them if you agree."""
 
     def agreed(plan: "Collected") -> bool:
         display.show_plan(plan)
-        return yes or (sys.stdin.isatty() and confirm("Delete these?", err=True))
+        return is_agreed(yes)
 
     report(
         json,
         lambda: camoflow.gc(keep, agreed),
         lambda done: display.say("Deleted." if done.deleted else "Nothing was deleted; --yes does it."),
     )
+
+
+@app.command()
+def remove(
+    name: Annotated[str, Argument(help="A dataset or a model, or one name@version.", autocompletion=o.any_names)],
+    kind: Annotated[str | None, Option(help="dataset or model, if both have this name.")] = None,
+    yes: o.Yes = False,
+    json: o.Json = False,
+) -> None:
+    """Show what would go with a dataset or a model, and delete it if you agree."""
+
+    def agreed(plan: "Removed") -> bool:
+        display.show_removal(plan)
+        return bool(plan.versions) and is_agreed(yes)
+
+    removed = report(json, lambda: camoflow.remove(name, kind, agreed), display.show_removed)
+    sys.exit(not removed.versions)
+
+
+@app.command()
+def check(
+    repair: Annotated[bool, Option("--repair", help="Restore files from the folders that they came from.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Verify all stored data and models, and say what is lost."""
+    checked = report(json, lambda: camoflow.check(repair), display.show_checked)
+    sys.exit(bool(checked.lost))
 
 
 def main() -> None:

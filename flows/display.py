@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from camoflow.components.study.tables import Table
     from camoflow.flows.nightly import Night
     from camoflow.flows.operations import Scheduled, ServiceStatus
+    from camoflow.flows.steps.check import Checked
     from camoflow.flows.steps.datasets import Exported
     from camoflow.flows.steps.discover import Discovered
     from camoflow.flows.steps.doctor import Check
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.gc import Collected
     from camoflow.flows.steps.models import Catalogue, ExportedModel
     from camoflow.flows.steps.publishing import Published
+    from camoflow.flows.steps.remove import Removed
+    from camoflow.flows.steps.retraining import Comparison
     from camoflow.flows.steps.train import Trained
     from camoflow.flows.study import StudyResult
     from camoflow.infra.decisions import Decision
@@ -141,6 +144,16 @@ def show_trained(trained: "Trained") -> None:
     show_metrics({trained.reference: trained.metrics})
     work = "An earlier run had done this already" if trained.reused else "Trained"
     say(f"{work}: the model is registered as {trained.reference}, and its curves are in MLflow run {trained.run_id}.")
+    show_comparison(trained.comparison, trained.reference)
+
+
+def show_comparison(comparison: "Comparison | None", new: str) -> None:
+    if comparison is None:
+        return
+    if comparison.photos:
+        say("", f"On {comparison.photos} labelled photos:")
+        show_metrics({f"before ({comparison.previous})": comparison.before, f"after ({new})": comparison.after})
+    say(comparison.in_words)
 
 
 def show_predicted(predicted: "Predicted | Discovered") -> None:
@@ -158,6 +171,7 @@ def show_scored(scored: "Scored") -> None:
 def show_discovered(found: "Discovered") -> None:
     show_predicted(found)
     say(f"The detector is {found.model}; it keeps boxes that score {found.threshold:.2f} or more.")
+    show_comparison(found.comparison, found.model)
 
 
 def show_exported(exported: "Exported") -> None:
@@ -188,8 +202,11 @@ def show_night(night: "Night") -> None:
 
 
 def show_decision(decision: "Decision") -> None:
-    champion = f"{decision.name}@{decision.champion}" if decision.champion else "nobody"
-    say(f"The champion {'is still' if decision.action == 'kept' else 'is now'} {champion}: {decision.reason}.")
+    if decision.champion is None:
+        say(f"There is no champion, so '{decision.name}' means its newest version: {decision.reason}.")
+        return
+    verb = "is now" if decision.action in ("promoted", "rolled_back") else "is still"
+    say(f"The champion {verb} {decision.name}@{decision.champion}: {decision.reason}.")
 
 
 def show_scheduled(scheduled: "Scheduled") -> None:
@@ -209,10 +226,45 @@ def show_checks(checks: Mapping[str, "Check"]) -> None:
 
 
 def show_plan(plan: "Collected") -> None:
-    say("These can go:", *(f"  {version}" for version in plan.versions))
-    say(
-        f"  {plan.files} stored files ({plan.store_bytes / 1e6:,.1f} MB) and {plan.cache_bytes / 1e6:,.1f} MB of caches"
-    )
+    sizes = f"{plan.files} stored files ({_megabytes(plan.store_bytes)}) and {_megabytes(plan.cache_bytes)} of caches"
+    say("These can go:", *(f"  {version}" for version in plan.versions), f"  {sizes}")
+    _show_kept(plan.kept)
+    if plan.unreadable:
+        say(
+            f"All stored photos stay, because {', '.join(plan.unreadable)} cannot be read and may need any of them. "
+            "`camoflow check` says what to do."
+        )
+
+
+def show_removal(plan: "Removed") -> None:
+    if plan.versions:
+        files = "with their training runs and weights" if plan.kind == "model" else _megabytes(plan.store_bytes)
+        say(f"These versions of the {plan.kind} would go ({files}):", *(f"  {version}" for version in plan.versions))
+    _show_kept(plan.kept)
+
+
+def show_removed(removed: "Removed") -> None:
+    if removed.deleted:
+        say("Deleted.")
+    else:
+        say("Nothing was deleted; --yes does it." if removed.versions else "Nothing can be deleted.")
+
+
+def show_checked(checked: "Checked") -> None:
+    for heading, damages in (("Repaired:", checked.repaired), ("Lost:", checked.lost)):
+        if damages:
+            say(heading, *(f"  {damage.item}: {damage.problem} {damage.remedy}" for damage in damages))
+    outcome = f"{len(checked.lost)} damaged" if checked.lost else "all are whole"
+    say(f"Checked {checked.datasets} dataset versions and {checked.models} model versions: {outcome}.")
+
+
+def _show_kept(kept: Mapping[str, str]) -> None:
+    if kept:
+        say("These stay:", *(f"  {version}: {reason}" for version, reason in kept.items()))
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

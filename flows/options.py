@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -10,13 +11,38 @@ from camoflow.components.errors import CamoflowError
 _DATA_HELP = "A dataset's name, name@version, or a folder."
 _TAKE_SEVERAL = ("--data", "--model")
 _OWN_OPTIONS = (
-    "architecture", "corrected", "data", "device", "every", "examples", "generator", "look_alikes", "model", "name",
-    "objects", "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
+    "architecture", "corrected", "data", "device", "every", "examples", "generator", "leave_champion", "look_alikes",
+    "model", "name", "objects", "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
 )  # fmt: skip
 
-Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
-SeveralData = Annotated[list[str], Option("--data", metavar="DATA...", help=_DATA_HELP)]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A name, name@alias or name@version; or lost or tokencut.")]
+
+def dataset_names() -> list[str]:
+    from camoflow.infra.workspace import Workspace
+
+    return Workspace.current().store.names()
+
+
+def model_names() -> list[str]:
+    """From the store's record, because MLflow takes too long to load for a key press."""
+    from camoflow.infra.workspace import Workspace
+
+    return sorted({Path(hold.key).stem for hold in Workspace.current().store.storage.listing("holds")})
+
+
+def any_names() -> list[str]:
+    return sorted({*dataset_names(), *model_names()})
+
+
+Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP, autocompletion=dataset_names)]
+SeveralData = Annotated[list[str], Option("--data", metavar="DATA...", help=_DATA_HELP, autocompletion=dataset_names)]
+ModelName = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="A name, name@alias or name@version; or lost or tokencut.", autocompletion=model_names
+    ),
+]
+RegisteredName = Annotated[str, Argument(metavar="NAME", help="A registered model.", autocompletion=model_names)]
+Yes = Annotated[bool, Option("--yes", help="Delete without asking.")]
 Recipe = Annotated[str, Argument(metavar="RECIPE.yaml")]
 Name = Annotated[str, Option(help="What to call the result.")]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write to.")]
