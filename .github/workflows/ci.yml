@@ -21,6 +21,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # one test opens a workspace that an earlier release makes
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
