@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -32,6 +33,22 @@ def memory_of(identity: str) -> int:
         if process := find_process(identity):
             return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
     return 0
+
+
+def environment_of(identity: str) -> dict[str, str]:
+    """Empty if the process is gone, or is another account's."""
+    with suppress(psutil.Error):
+        if process := find_process(identity):
+            return process.environ()
+    return {}
+
+
+def folder_of(identity: str) -> Path | None:
+    """Its working folder, under the name that this has now. None if the process is gone, or is another account's."""
+    with suppress(psutil.Error):
+        if process := find_process(identity):
+            return Path(process.cwd())
+    return None
 
 
 def stop_process(identity: str, mark: str, patience: float = 20) -> None:

@@ -1,21 +1,25 @@
 """Local servers on loopback. Each runs while some command needs it, or from `up` until `down`."""
 
-import json
 import os
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
-
 from camoflow.components.errors import CamoflowError
-from camoflow.components.files import write_whole
 from camoflow.components.hashing import digest
 from camoflow.infra.processes import MARK, find_process, identify, stop_process
+from camoflow.infra.service_records import (
+    Instance,
+    changing_record,
+    delete_record,
+    new_mark,
+    read_record,
+    write_record,
+)
 from camoflow.infra.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -33,15 +37,6 @@ class Service:
     advice: str = ""  # added to the error when it does not start
 
 
-@dataclass
-class Instance:
-    process: str
-    address: str | None
-    port: int
-    environment_hash: str
-    users: list[str]
-
-
 @contextmanager
 def running(workspace: Workspace, service: Service) -> Iterator[str]:
     """The service's address. It stops with its last user; one that a killed command left is adopted."""
@@ -53,25 +48,23 @@ def running(workspace: Workspace, service: Service) -> Iterator[str]:
 
 
 def join(workspace: Workspace, service: Service, user: str) -> Instance:
-    """Start the service unless it runs already, and do not wait for it."""
-    with _record_file(workspace, service.name) as file:
-        instance = _read(file)
-        # A server that it depends on may have moved to another port.
-        if instance and not (
-            find_process(instance.process) and instance.environment_hash == digest(service.environment)
-        ):
-            stop_process(instance.process, _mark(workspace, service.name))
-            instance = replace(_start(workspace, service), users=instance.users)
-        instance = instance or _start(workspace, service)
+    """Start the service unless it runs already as it should, and do not wait for it."""
+    with changing_record(workspace, service.name) as instance:
+        if instance is None:
+            instance = _start(workspace, service, wanted_port=service.usual_port, users=[])
+        elif not _is_up_to_date(workspace, service, instance):
+            stop_process(instance.process, instance.mark)
+            # On the same port, its clients find it again.
+            instance = _start(workspace, service, wanted_port=instance.port, users=instance.users)
         if user != UNTIL_DOWN or user not in instance.users:
             instance.users.append(user)
-        write_whole(file, json.dumps(asdict(instance)).encode())
+        write_record(workspace, service.name, instance)
     return instance
 
 
 def wait_for(workspace: Workspace, service: Service, instance: Instance) -> str:
     deadline = time.monotonic() + START_TIMEOUT
-    while find_process(instance.process) and time.monotonic() < deadline:
+    while instance.is_alive and time.monotonic() < deadline:
         if instance.address is None or _is_listening(instance.port):
             return instance.address or ""
         time.sleep(0.1)
@@ -81,34 +74,46 @@ def wait_for(workspace: Workspace, service: Service, instance: Instance) -> str:
 
 
 def leave(workspace: Workspace, name: str, user: str) -> None:
-    with _record_file(workspace, name) as file:
-        if instance := _read(file):
-            if user in instance.users:
-                instance.users.remove(user)
-            instance.users = [other for other in instance.users if other == UNTIL_DOWN or find_process(other)]
-            if instance.users:
-                write_whole(file, json.dumps(asdict(instance)).encode())
-            else:
-                stop_process(instance.process, _mark(workspace, name))
-                file.unlink()
+    if read_record(workspace, name) is None:
+        return  # taking the lock would create a workspace where there is none
+    with changing_record(workspace, name) as instance:
+        if instance is None:
+            return
+        if user in instance.users:
+            instance.users.remove(user)
+        instance.users = [other for other in instance.users if other == UNTIL_DOWN or find_process(other)]
+        if instance.users:
+            write_record(workspace, name, instance)
+        else:
+            stop_process(instance.process, instance.mark)
+            delete_record(workspace, name)
 
 
 def find_service(workspace: Workspace, name: str) -> Instance | None:
-    instance = _read(workspace.root / "services" / f"{name}.json")
-    return instance if instance and find_process(instance.process) else None
+    instance = read_record(workspace, name)
+    return instance if instance and instance.is_alive else None
+
+
+def is_kept_up(workspace: Workspace, name: str) -> bool:
+    """Whether `up` started the service and no `down` has followed. It may have died since."""
+    instance = read_record(workspace, name)
+    return instance is not None and UNTIL_DOWN in instance.users
 
 
 def log_file(workspace: Workspace, name: str) -> Path:
     return workspace.root / "logs" / f"{name}.log"
 
 
-def _start(workspace: Workspace, service: Service) -> Instance:
-    port = 0 if service.usual_port is None else _free_port(service.usual_port)
-    own = {
-        "CAMOFLOW_HOME": str(workspace.root),
-        "CAMOFLOW_STORE": workspace.store_location,
-        MARK: _mark(workspace, service.name),
-    }
+def _is_up_to_date(workspace: Workspace, service: Service, instance: Instance) -> bool:
+    # Its settings change when, for one, a server that it depends on has taken another port.
+    same_settings = instance.environment_hash == digest(service.environment)
+    return instance.is_alive and instance.was_started_in(workspace) and same_settings
+
+
+def _start(workspace: Workspace, service: Service, wanted_port: int | None, users: list[str]) -> Instance:
+    port = _free_port(wanted_port) if wanted_port else 0
+    mark = new_mark(workspace, service.name)
+    own = {"CAMOFLOW_HOME": str(workspace.root), "CAMOFLOW_STORE": workspace.store_location, MARK: mark}
     workspace.folder("logs")
     with log_file(workspace, service.name).open("ab") as log:
         process = subprocess.Popen(
@@ -122,24 +127,14 @@ def _start(workspace: Workspace, service: Service) -> Instance:
             start_new_session=True,
         )
     address = f"{service.scheme}://{LOOPBACK}:{port}" if port else None
-    return Instance(identify(process.pid), address, port, digest(service.environment), [])
-
-
-def _mark(workspace: Workspace, name: str) -> str:
-    return f"{workspace.root}:{name}"
-
-
-@contextmanager
-def _record_file(workspace: Workspace, name: str) -> Iterator[Path]:
-    folder = workspace.folder("services")
-    with FileLock(folder / f"{name}.lock"):
-        yield folder / f"{name}.json"
-
-
-def _read(file: Path) -> Instance | None:
-    with suppress(FileNotFoundError, ValueError):  # a power cut can leave it empty
-        return Instance(**json.loads(file.read_bytes()))
-    return None
+    return Instance(
+        process=identify(process.pid),
+        address=address,
+        port=port,
+        environment_hash=digest(service.environment),
+        users=users,
+        mark=mark,
+    )
 
 
 def _free_port(wanted: int) -> int:
