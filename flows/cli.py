@@ -332,8 +332,10 @@ def up(json: o.Json = False) -> None:
 
 @app.command()
 def status(json: o.Json = False) -> None:
-    """Show the services' addresses, memory and logs."""
-    report(json, camoflow.status, display.show_services)
+    """Show the services' addresses, memory and logs. Fails if one that `up` started needs starting again."""
+    services = report(json, camoflow.status, display.show_services)
+    if any(service.needs_restart for service in services.values()):
+        sys.exit(1)
 
 
 @app.command()

@@ -198,6 +198,11 @@ def show_scheduled(scheduled: "Scheduled") -> None:
 def show_services(services: Mapping[str, "ServiceStatus"]) -> None:
     rows = [(name, s.state, s.address, s.memory_mb, s.log) for name, s in services.items()]
     say(grid(["service", "state", "address", "MB", "log"], rows))
+    for name, service in services.items():
+        if service.state == "died":
+            say(f"{name} has died; see {service.log}. `camoflow up` starts it again.")
+    if any(service.state == "moved" for service in services.values()):
+        say("The workspace has moved, and its services still use the old place. `camoflow up` restarts them here.")
 
 
 def show_checks(checks: Mapping[str, "Check"]) -> None:

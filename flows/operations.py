@@ -11,7 +11,7 @@ from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri
 from camoflow.infra.mongodb import NoDatabase, mongodb_service
 from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service, worker_service
 from camoflow.infra.processes import memory_of
-from camoflow.infra.services import UNTIL_DOWN, Service, find_service, join, leave, log_file, wait_for
+from camoflow.infra.services import UNTIL_DOWN, Service, find_service, is_kept_up, join, leave, log_file, wait_for
 from camoflow.infra.viewer.connection import app_service
 from camoflow.infra.workspace import Workspace
 
@@ -23,10 +23,14 @@ _USERS_OWN = {"prefect": "PREFECT_API_URL", "mlflow": "MLFLOW_TRACKING_URI", "mo
 
 @dataclass(frozen=True)
 class ServiceStatus:
-    state: str  # running, stopped, or yours
+    state: str  # running, stopped, yours, died, or moved: running with the paths from before the workspace moved
     address: str | None = None
     memory_mb: int | None = None
     log: Path | None = None
+
+    @property
+    def needs_restart(self) -> bool:
+        return self.state in ("died", "moved")
 
 
 @dataclass(frozen=True)
@@ -67,22 +71,12 @@ def up() -> dict[str, ServiceStatus]:
         start(worker_service(workspace, str(get_current_settings().api.url)))
     for service, instance in started:
         wait_for(workspace, service, instance)
-    return status()
+    return _statuses(workspace)
 
 
 def status() -> dict[str, ServiceStatus]:
     """Each service's state, address, memory and log."""
-    workspace = Workspace.current()
-    found = {}
-    for name in SERVICES:
-        own = os.environ.get(_USERS_OWN.get(name, ""))
-        if instance := find_service(workspace, name):
-            found[name] = ServiceStatus(
-                "running", instance.address, memory_of(instance.process) // 2**20, log_file(workspace, name)
-            )
-        else:
-            found[name] = ServiceStatus("yours", without_credentials(own)) if own else ServiceStatus("stopped")
-    return found
+    return _statuses(Workspace.current())
 
 
 def down() -> dict[str, ServiceStatus]:
@@ -96,7 +90,26 @@ def down() -> dict[str, ServiceStatus]:
     finally:
         for name in SERVICES:
             leave(workspace, name, UNTIL_DOWN)
-    return status()
+    return _statuses(workspace)
+
+
+def _statuses(workspace: Workspace) -> dict[str, ServiceStatus]:
+    return {name: _status_of(workspace, name) for name in SERVICES}
+
+
+def _status_of(workspace: Workspace, name: str) -> ServiceStatus:
+    if instance := find_service(workspace, name):
+        return ServiceStatus(
+            state="running" if instance.was_started_in(workspace) else "moved",
+            address=instance.address,
+            memory_mb=memory_of(instance.process) // 2**20,
+            log=log_file(workspace, name),
+        )
+    if is_kept_up(workspace, name):
+        return ServiceStatus(state="died", log=log_file(workspace, name))
+    if users_own := os.environ.get(_USERS_OWN.get(name, "")):
+        return ServiceStatus(state="yours", address=without_credentials(users_own))
+    return ServiceStatus(state="stopped")
 
 
 def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC") -> Scheduled:
