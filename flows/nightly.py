@@ -48,7 +48,7 @@ def notify_of_failure(flow: Any, flow_run: Any, state: Any) -> None:
 @uses_store
 def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
-    claim_run()
+    claim_run(Workspace.current())
     chosen = _recipe_at(recipe)
     day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(ZoneInfo("UTC")).date()
     seed = chosen.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")

@@ -9,9 +9,19 @@ from pathlib import Path
 from camoflow.components.errors import CamoflowError
 from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
 from camoflow.infra.mongodb import NoDatabase, mongodb_service
-from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service, worker_service
+from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service
 from camoflow.infra.processes import memory_of
-from camoflow.infra.services import UNTIL_DOWN, Service, find_service, is_kept_up, join, leave, log_file, wait_for
+from camoflow.infra.services import (
+    UNTIL_DOWN,
+    Service,
+    find_service,
+    is_kept_up,
+    join,
+    leave,
+    log_file,
+    stop_if_outdated,
+    wait_for,
+)
 from camoflow.infra.viewer.connection import app_service
 from camoflow.infra.workspace import Workspace
 
@@ -44,9 +54,8 @@ class Scheduled:
 def up() -> dict[str, ServiceStatus]:
     """Start Prefect and a worker, the MLflow UI, MongoDB and the FiftyOne App, except where you have your own."""
     from prefect import get_client
-    from prefect.settings import get_current_settings
 
-    from camoflow.flows.orchestration import prefect_server
+    from camoflow.flows.orchestration import current_worker, mend_runs, prefect_server, uses_own_server
     from camoflow.infra.tracking import Tracker
 
     workspace = Workspace.current()
@@ -56,7 +65,7 @@ def up() -> dict[str, ServiceStatus]:
         started.append((service, join(workspace, service, UNTIL_DOWN)))
         return wait_for(workspace, *started[-1]) if service.name == "mongodb" else ""
 
-    if not get_current_settings().api.url:
+    if uses_own_server(workspace):
         start(prefect_service(workspace))
     # This also makes MLflow's tables, which its server would race us for.
     Tracker(workspace).close_abandoned()
@@ -66,9 +75,13 @@ def up() -> dict[str, ServiceStatus]:
         start(app_service(os.environ.get("FIFTYONE_DATABASE_URI") or start(mongodb_service(workspace))))
     except NoDatabase as error:
         log.warning("FiftyOne was not started. %s", error)
-    with prefect_server(), get_client(sync_client=True) as client:
+    with prefect_server(workspace), get_client(sync_client=True) as client:
         ensure_pool(client)
-        start(worker_service(workspace, str(get_current_settings().api.url)))
+        worker = current_worker(workspace)
+        # A dead worker's night ends here, and must give up its slot before the next one asks for it.
+        stop_if_outdated(workspace, worker)
+        mend_runs(workspace, client)
+        start(worker)
     for service, instance in started:
         wait_for(workspace, service, instance)
     return _statuses(workspace)

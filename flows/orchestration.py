@@ -9,14 +9,18 @@ from uuid import UUID
 
 from prefect import get_client, tags, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.runtime import flow_run, task_run
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import get_current_settings, temporary_settings
 
-from camoflow.infra.prefect_server import close_abandoned_runs, owner_tag, prefect_service
-from camoflow.infra.services import running
+from camoflow.infra.deployments import scheduled_nights
+from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, owner_tag
+from camoflow.infra.prefect_server import prefect_service, worker_service
+from camoflow.infra.service_records import read_record
+from camoflow.infra.services import UNTIL_DOWN, Service, find_service, is_kept_up, join, running, stop_if_outdated
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -43,27 +47,76 @@ def step(
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
+def prefect_server(workspace: Workspace | None = None) -> Iterator[None]:
     """The user's server if they have one, else the workspace's, for as long as the block runs."""
+    workspace = workspace or Workspace.current()
     _keep_prefect_off_the_console()
     with ExitStack() as stack:
-        if not get_current_settings().api.url:
-            workspace = Workspace.current()
-            address = stack.enter_context(running(workspace, prefect_service(workspace)))
-            stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api"}))
-            stack.callback(_wait_for_history)
-            _last_task.clear()
-        with get_client(sync_client=True) as client:
-            close_abandoned_runs(client)
+        if uses_own_server(workspace):
+            stack.enter_context(_own_server(workspace))
+        else:
+            _mend_users_server(workspace)
         with tags(owner_tag()):
             yield
 
 
-def claim_run() -> None:
+def uses_own_server(workspace: Workspace) -> bool:
+    """Also when PREFECT_API_URL holds the address that `up` printed, as it does for Prefect's own commands."""
+    api_url = get_current_settings().api.url
+    if not api_url:
+        return True
+    server = read_record(workspace, "prefect")
+    return server is not None and api_url.rstrip("/") == f"{server.address}/api"
+
+
+def current_worker(workspace: Workspace) -> Service:
+    """A worker for the server of the enclosing `prefect_server` block."""
+    api = get_current_settings().api
+    return worker_service(workspace, api_url=str(api.url))
+
+
+def claim_run(workspace: Workspace) -> None:
     """For a flow that a worker started, what `prefect_server` does for the others."""
     with get_client(sync_client=True) as client:
         client.update_flow_run(UUID(flow_run.get_id()), tags={*flow_run.get_tags(), owner_tag()})
-        close_abandoned_runs(client)
+        mend_runs(workspace, client)
+
+
+def mend_runs(workspace: Workspace, client: SyncPrefectClient) -> None:
+    """Close the runs whose process is gone, and free what they held."""
+    close_abandoned_runs(client)
+    for deployment in scheduled_nights(client):
+        free_lost_slots(client, deployment)
+
+
+@contextmanager
+def _own_server(workspace: Workspace) -> Iterator[None]:
+    with (
+        running(workspace, prefect_service(workspace)) as address,
+        temporary_settings({"api.url": f"{address}/api"}),
+    ):
+        _mend_own_server(workspace)
+        _last_task.clear()
+        try:
+            yield
+        finally:
+            _wait_for_history()
+
+
+def _mend_own_server(workspace: Workspace) -> None:
+    # A worker may be left with an old address, password or workspace. It takes no night until all is in order.
+    has_worker = is_kept_up(workspace, "prefect") and find_service(workspace, "worker") is not None
+    if has_worker:
+        stop_if_outdated(workspace, current_worker(workspace))
+    with get_client(sync_client=True) as client:
+        mend_runs(workspace, client)
+    if has_worker:
+        join(workspace, current_worker(workspace), UNTIL_DOWN)
+
+
+def _mend_users_server(workspace: Workspace) -> None:
+    with get_client(sync_client=True) as client:
+        mend_runs(workspace, client)
 
 
 def _wait_for_history() -> None:

@@ -69,12 +69,16 @@ services:
     depends_on: {postgres: {condition: service_healthy}}
     environment:
       <<: *quiet
-      PREFECT_HOME: /tmp/prefect
+      # Leases must outlive the container, as the slots that they free are counted in the database.
+      # /workspace is the folder that the image's user may write to; here a volume of the server's own lies on it.
+      PREFECT_HOME: /workspace/prefect
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://camoflow:${POSTGRES_PASSWORD:?}@postgres/prefect
       PREFECT_SERVER_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?set PREFECT_PASSWORD}
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
     ports: ["127.0.0.1:4200:4200"]
+    volumes: ["prefect:/workspace"]
 
   mlflow:
     <<: *camoflow
@@ -127,5 +131,6 @@ configs:
 volumes:
   mongodb:
   postgres:
+  prefect:
   s3:
   workspace:

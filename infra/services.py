@@ -62,6 +62,13 @@ def join(workspace: Workspace, service: Service, user: str) -> Instance:
     return instance
 
 
+def stop_if_outdated(workspace: Workspace, service: Service) -> None:
+    """End now what `join` would end before starting the service again, such as the children of one that has died."""
+    with changing_record(workspace, service.name) as instance:
+        if instance and not _is_up_to_date(workspace, service, instance):
+            stop_process(instance.process, instance.mark)
+
+
 def wait_for(workspace: Workspace, service: Service, instance: Instance) -> str:
     deadline = time.monotonic() + START_TIMEOUT
     while instance.is_alive and time.monotonic() < deadline:
