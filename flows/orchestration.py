@@ -11,6 +11,7 @@ from prefect import get_client, tags, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
+from prefect.context import TagsContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.runtime import flow_run, task_run
@@ -18,7 +19,7 @@ from prefect.settings import get_current_settings, temporary_settings
 
 from camoflow.infra.deployments import scheduled_nights
 from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, owner_tag
-from camoflow.infra.prefect_server import prefect_service, worker_service
+from camoflow.infra.prefect_server import MAX_RETRIES, RETRIED_STATUS, prefect_service, worker_service
 from camoflow.infra.service_records import read_record
 from camoflow.infra.services import UNTIL_DOWN, Service, find_service, is_kept_up, join, running, stop_if_outdated
 from camoflow.infra.workspace import Workspace
@@ -43,7 +44,9 @@ def step(
         return function(*args, **kwargs)
 
     log.info("%s", title)
-    return call()
+    # Tasks inherit tags, and Prefect takes a lease for each task that has one.
+    with TagsContext(current_tags=TagsContext.get().current_tags - {owner_tag()}):
+        return call()
 
 
 @contextmanager
@@ -51,7 +54,10 @@ def prefect_server(workspace: Workspace | None = None) -> Iterator[None]:
     """The user's server if they have one, else the workspace's, for as long as the block runs."""
     workspace = workspace or Workspace.current()
     _keep_prefect_off_the_console()
-    with ExitStack() as stack:
+    retrying = temporary_settings(
+        set_defaults={"client.max_retries": MAX_RETRIES, "client.retry_extra_codes": {RETRIED_STATUS}}
+    )
+    with retrying, ExitStack() as stack:
         if uses_own_server(workspace):
             stack.enter_context(_own_server(workspace))
         else:

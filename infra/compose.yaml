@@ -118,6 +118,8 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?}
+      PREFECT_CLIENT_RETRY_EXTRA_CODES: "500"
+      PREFECT_CLIENT_MAX_RETRIES: "7"
     volumes: ["workspace:/workspace", "${RECIPES:?set RECIPES to the folder of your recipes}:/recipes:ro"]
     deploy:
       resources:

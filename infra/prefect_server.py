@@ -8,6 +8,10 @@ from camoflow.infra.services import LOOPBACK, Service
 from camoflow.infra.workspace import Workspace
 
 POOL = "camoflow"
+# Beside another writer, SQLite fails most of Prefect's writes at once, whatever its timeout.
+# The pauses between tries double, so these wait about four minutes in all, which also outlasts a server's restart.
+MAX_RETRIES = 7
+RETRIED_STATUS = 500  # besides 503, which Prefect always retries
 _PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 
 
@@ -27,9 +31,11 @@ def prefect_service(workspace: Workspace) -> Service:
 
 
 def worker_service(workspace: Workspace, api_url: str) -> Service:
+    """The flows that it starts inherit its environment."""
     start = [*_PREFECT, "worker", "start", "--pool", POOL, "--type", "process", "--install-policy", "never"]
     environment = {"PREFECT_HOME": str(workspace.folder("prefect")), "PREFECT_API_URL": api_url}
-    return Service("worker", None, lambda port: start, environment)
+    retries = {"PREFECT_CLIENT_MAX_RETRIES": str(MAX_RETRIES), "PREFECT_CLIENT_RETRY_EXTRA_CODES": str(RETRIED_STATUS)}
+    return Service("worker", None, lambda port: start, environment, defaults=retries)
 
 
 def ensure_pool(client: Any) -> None:

@@ -35,6 +35,7 @@ class Service:
     environment: Mapping[str, str] = field(default_factory=dict)
     scheme: str = "http"
     advice: str = ""  # added to the error when it does not start
+    defaults: Mapping[str, str] = field(default_factory=dict)  # variables that the user's own environment overrides
 
 
 @contextmanager
@@ -129,7 +130,7 @@ def _start(workspace: Workspace, service: Service, wanted_port: int | None, user
             stdout=log,
             stderr=log,
             cwd=workspace.root,
-            env={**os.environ, **own, **service.environment},
+            env={**service.defaults, **os.environ, **own, **service.environment},
             # Ctrl-C must reach us first, so that we can still tell the server how the run ended.
             start_new_session=True,
         )
