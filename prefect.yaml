@@ -1,4 +1,5 @@
 # `prefect deploy --all` schedules both jobs, once `camoflow up` has made the work pool.
+# It needs PREFECT_API_URL and PREFECT_API_AUTH_STRING; docs/operations.md shows how to set them.
 # A run starts in a temporary folder, so a relative recipe is looked for in the folder that holds the workspace,
 # which is where `camoflow init camdiff` and `camoflow init discovery` write theirs.
 name: camoflow

@@ -24,6 +24,7 @@ import yaml
 import camoflow
 from camoflow.components.demo_images import draw_camouflage_demo
 from camoflow.infra.manifest import ROLES
+from camoflow.infra.prefect_login import prefect_login
 from camoflow.infra.prefect_server import prefect_service
 from camoflow.infra.registry import Registry
 from camoflow.infra.services import running
@@ -58,10 +59,15 @@ class Crashes:
     def _prepare(self) -> None:
         prefect_home = Workspace(self.folder / "prefect", "")
         address = self.stack.enter_context(running(prefect_home, prefect_service(prefect_home)))
-        self.stack.enter_context(
-            patch.dict(os.environ, CAMOFLOW_HOME=str(self.folder / "home"), PREFECT_API_URL=f"{address}/api")
-        )
-        self.api = httpx.Client(base_url=f"{address}/api", timeout=60)
+        login = prefect_login(prefect_home)
+        environment = {
+            "CAMOFLOW_HOME": str(self.folder / "home"),
+            "PREFECT_API_URL": f"{address}/api",
+            "PREFECT_API_AUTH_STRING": login,
+        }
+        self.stack.enter_context(patch.dict(os.environ, environment))
+        name, _, password = login.partition(":")
+        self.api = httpx.Client(base_url=f"{address}/api", auth=(name, password), timeout=60)
         recipe = {
             "job": "camdiff",
             "name": "moths",
@@ -111,7 +117,8 @@ class Crashes:
         )
         for kind in ("flow_runs", "task_runs"):
             unfinished = {kind: {"state": {"type": {"any_": ["RUNNING"]}}}}
-            checks[f"no Prefect {kind} are running"] = not self.api.post(f"/{kind}/filter", json=unfinished).json()
+            still_running = self.api.post(f"/{kind}/filter", json=unfinished).raise_for_status().json()
+            checks[f"no Prefect {kind} are running"] = not still_running
         return [check for check, held in checks.items() if not held]
 
     def _night(self, date: str, stage: str = "", fatal_call: int = 0) -> dict[str, Any] | None:

@@ -198,6 +198,12 @@ def show_scheduled(scheduled: "Scheduled") -> None:
 def show_services(services: Mapping[str, "ServiceStatus"]) -> None:
     rows = [(name, s.state, s.address, s.memory_mb, s.log) for name, s in services.items()]
     say(grid(["service", "state", "address", "MB", "log"], rows))
+    prefect = services["prefect"]
+    if prefect.login:
+        say(f"To log in to Prefect, paste the whole of {prefect.login}.")
+        say("Its commands, such as `prefect deploy`, take the same text as PREFECT_API_AUTH_STRING.")
+    elif prefect.state == "running":
+        say("Prefect is running without a password. `camoflow up` restarts it with one.")
     for name, service in services.items():
         if service.state == "died":
             say(f"{name} has died; see {service.log}. `camoflow up` starts it again.")

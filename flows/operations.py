@@ -9,6 +9,7 @@ from pathlib import Path
 from camoflow.components.errors import CamoflowError
 from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
 from camoflow.infra.mongodb import NoDatabase, mongodb_service
+from camoflow.infra.prefect_login import where_login_is
 from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service
 from camoflow.infra.processes import memory_of
 from camoflow.infra.services import (
@@ -37,6 +38,7 @@ class ServiceStatus:
     address: str | None = None
     memory_mb: int | None = None
     log: Path | None = None
+    login: str | None = None  # the file or variable that holds its password, if it has one
 
     @property
     def needs_restart(self) -> bool:
@@ -117,6 +119,7 @@ def _status_of(workspace: Workspace, name: str) -> ServiceStatus:
             address=instance.address,
             memory_mb=memory_of(instance.process) // 2**20,
             log=log_file(workspace, name),
+            login=where_login_is(workspace) if name == "prefect" else None,
         )
     if is_kept_up(workspace, name):
         return ServiceStatus(state="died", log=log_file(workspace, name))

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from http import HTTPStatus
 from typing import ParamSpec, TypeVar
 from uuid import UUID
 
@@ -13,11 +14,15 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
 from prefect.context import TagsContext
 from prefect.events.worker import EventsWorker
+from prefect.exceptions import PrefectHTTPStatusError
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.runtime import flow_run, task_run
 from prefect.settings import get_current_settings, temporary_settings
 
+from camoflow.components.errors import CamoflowError
 from camoflow.infra.deployments import scheduled_nights
+from camoflow.infra.mlflow_server import without_credentials
+from camoflow.infra.prefect_login import prefect_login
 from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, owner_tag
 from camoflow.infra.prefect_server import MAX_RETRIES, RETRIED_STATUS, prefect_service, worker_service
 from camoflow.infra.service_records import read_record
@@ -78,7 +83,8 @@ def uses_own_server(workspace: Workspace) -> bool:
 def current_worker(workspace: Workspace) -> Service:
     """A worker for the server of the enclosing `prefect_server` block."""
     api = get_current_settings().api
-    return worker_service(workspace, api_url=str(api.url))
+    login = api.auth_string.get_secret_value() if api.auth_string else None
+    return worker_service(workspace, api_url=str(api.url), login=login)
 
 
 def claim_run(workspace: Workspace) -> None:
@@ -99,7 +105,7 @@ def mend_runs(workspace: Workspace, client: SyncPrefectClient) -> None:
 def _own_server(workspace: Workspace) -> Iterator[None]:
     with (
         running(workspace, prefect_service(workspace)) as address,
-        temporary_settings({"api.url": f"{address}/api"}),
+        temporary_settings({"api.url": f"{address}/api", "api.auth_string": prefect_login(workspace)}),
     ):
         _mend_own_server(workspace)
         _last_task.clear()
@@ -121,8 +127,16 @@ def _mend_own_server(workspace: Workspace) -> None:
 
 
 def _mend_users_server(workspace: Workspace) -> None:
-    with get_client(sync_client=True) as client:
-        mend_runs(workspace, client)
+    try:
+        with get_client(sync_client=True) as client:
+            mend_runs(workspace, client)
+    except PrefectHTTPStatusError as error:
+        if error.response.status_code != HTTPStatus.UNAUTHORIZED:
+            raise
+        address = without_credentials(str(get_current_settings().api.url))
+        raise CamoflowError(
+            f"The Prefect server at {address} refused the login. Set PREFECT_API_AUTH_STRING to its name:password."
+        ) from error
 
 
 def _wait_for_history() -> None:

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from camoflow.infra.prefect_login import LOGIN_VARIABLE, prefect_login
 from camoflow.infra.services import LOOPBACK, Service
 from camoflow.infra.workspace import Workspace
 
@@ -18,6 +19,7 @@ _PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 def prefect_service(workspace: Workspace) -> Service:
     environment = {
         "PREFECT_HOME": str(workspace.folder("prefect")),
+        LOGIN_VARIABLE: prefect_login(workspace),
         # In memory, a lease would die with the server, while the slot that it should free stays taken in the database.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         # The page then asks whichever port served it.
@@ -30,10 +32,12 @@ def prefect_service(workspace: Workspace) -> Service:
     return Service("prefect", 4200, lambda port: [*start, "--port", str(port)], environment)
 
 
-def worker_service(workspace: Workspace, api_url: str) -> Service:
+def worker_service(workspace: Workspace, api_url: str, login: str | None) -> Service:
     """The flows that it starts inherit its environment."""
     start = [*_PREFECT, "worker", "start", "--pool", POOL, "--type", "process", "--install-policy", "never"]
     environment = {"PREFECT_HOME": str(workspace.folder("prefect")), "PREFECT_API_URL": api_url}
+    if login:
+        environment["PREFECT_API_AUTH_STRING"] = login
     retries = {"PREFECT_CLIENT_MAX_RETRIES": str(MAX_RETRIES), "PREFECT_CLIENT_RETRY_EXTRA_CODES": str(RETRIED_STATUS)}
     return Service("worker", None, lambda port: start, environment, defaults=retries)
 

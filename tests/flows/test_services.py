@@ -37,6 +37,7 @@ from tests.helpers import (
     wait_for,
     write,
 )
+from tests.prefect_api import prefect_api
 
 pytestmark = needs(find_mongod(), "MongoDB")
 
@@ -57,7 +58,9 @@ def site(tmp_path_factory, drawn, tiny):
             stack.enter_context(socket.create_server(("127.0.0.1", 5151)))
         stack.callback(camoflow.down)
         services = cli("up", "--json")
-        api = httpx.Client(base_url=f"{services['prefect']['address']}/api", timeout=60)
+        api = prefect_api(workspace)
+        login = (workspace.root / "prefect/password").read_text().strip()
+        for_prefect_commands = os.environ | {"PREFECT_API_URL": str(api.base_url), "PREFECT_API_AUTH_STRING": login}
         yield SimpleNamespace(**locals())
 
 
@@ -153,7 +156,7 @@ def test_missed_nights_do_not_pile_up_and_a_power_cut_leaves_nothing_running(sit
 
 def test_prefect_yaml_deploys_both_jobs(site):
     command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"PREFECT_API_URL": str(site.api.base_url)}, check=True)
+    subprocess.run(command, cwd=ROOT, env=site.for_prefect_commands, check=True)
     deployed = ask(site, "deployments")
     for deployment in deployed:
         site.api.delete(f"/deployments/{deployment['id']}")
@@ -228,9 +231,7 @@ def test_reviewed_detections_train_the_next_night_and_a_failed_night_notifies(si
             f"B(name='x', url='http://127.0.0.1:{inbox.getsockname()[1]}', "
             "json_data={'text': '{{subject}}'}, allow_private_urls=True).save('inbox')"
         )
-        subprocess.run(
-            [sys.executable, "-c", save], env=os.environ | {"PREFECT_API_URL": str(site.api.base_url)}, check=True
-        )
+        subprocess.run([sys.executable, "-c", save], env=site.for_prefect_commands, check=True)
         broken = discovery_recipe(
             tmp_path / "broken.yaml", drawn, tiny, scenes=str(tmp_path / "gone"), notify="custom-webhook/inbox"
         )
