@@ -3,18 +3,18 @@
 import logging
 from dataclasses import dataclass, field
 from datetime import date as Date
-from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from filelock import FileLock
-from prefect import flow
-from prefect.blocks.core import Block
-from prefect.runtime import flow_run
+from prefect import flow, get_client
+from prefect.runtime import deployment, flow_run
 
 from camoflow.components.errors import CamoflowError
 from camoflow.flows import camdiff, discovery
+from camoflow.flows.notifications import notify_of_failure, remember_contact, watch_for_cancellations
 from camoflow.flows.orchestration import claim_run, step
 from camoflow.flows.recipes import CamdiffRecipe, Recipe, read_recipe
 from camoflow.flows.shards import on_cluster
@@ -23,6 +23,7 @@ from camoflow.flows.steps.promotion import consider
 from camoflow.flows.steps.publishing import Published
 from camoflow.flows.study import Study
 from camoflow.infra.decisions import Decision
+from camoflow.infra.deployments import recipe_file
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
@@ -37,24 +38,34 @@ class Night:
     datasets: list[Published] = field(repr=False)
 
 
-def notify_of_failure(flow: Any, flow_run: Any, state: Any) -> None:
-    recipe = _recipe_at(flow_run.parameters["recipe"])
-    if recipe.notify:
-        block: Any = Block.load(recipe.notify)
-        block.notify(f"Run {flow_run.name}: {state.message}", subject=f"camoflow: the night of {recipe.name} failed")
+def _report_failure(flow: Any, flow_run: Any, state: Any) -> None:
+    # After a crash, the worker calls this in a process of its own.
+    workspace = Workspace.current()
+    notify_of_failure(workspace, recipe_file(workspace, flow_run.parameters["recipe"]), flow_run, reason=state.message)
 
 
-@flow(name="nightly", persist_result=False, on_failure=[notify_of_failure], on_crashed=[notify_of_failure])
-@uses_store
+@flow(name="nightly", persist_result=False, on_failure=[_report_failure], on_crashed=[_report_failure])
 def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
-    claim_run(Workspace.current())
-    chosen = _recipe_at(recipe)
+    workspace = Workspace.current()
+    claim_run(workspace)
+    file = recipe_file(workspace, recipe)
+    if deployment_id := deployment.get_id():
+        # The recipe's `notify` may have changed since it was scheduled.
+        with get_client(sync_client=True) as client:
+            watch_for_cancellations(workspace, client, UUID(deployment_id), file)
+    else:
+        remember_contact(workspace, file)
+    return _run_night(workspace, read_recipe(file), date)
+
+
+@uses_store
+def _run_night(workspace: Workspace, chosen: Recipe, date: str | None) -> Night:
     day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(ZoneInfo("UTC")).date()
     seed = chosen.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
     step("check the recipe", check_for_nights, chosen)
     # A deployment's limit does not cover a night that someone starts by hand.
-    with FileLock(Workspace.current().folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
+    with FileLock(workspace.folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
         study = Study.begin(chosen)
         candidate = _job_of(chosen).train_candidate(chosen, study, seed)
         model, evaluation = candidate.model, candidate.evaluation
@@ -82,8 +93,3 @@ def parse_date(text: str) -> Date:
 
 def _job_of(recipe: Recipe) -> ModuleType:
     return camdiff if isinstance(recipe, CamdiffRecipe) else discovery
-
-
-def _recipe_at(path: str) -> Recipe:
-    """A worker runs flows in a temporary folder, so a relative path counts from the folder that holds the workspace."""
-    return read_recipe(Workspace.current().root.parent / Path(path).expanduser())

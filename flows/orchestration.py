@@ -20,10 +20,11 @@ from prefect.runtime import flow_run, task_run
 from prefect.settings import get_current_settings, temporary_settings
 
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.deployments import scheduled_nights
+from camoflow.flows.notifications import notify_of_failure, watch_for_cancellations
+from camoflow.infra.deployments import recipe_file, scheduled_nights
 from camoflow.infra.mlflow_server import without_credentials
 from camoflow.infra.prefect_login import prefect_login
-from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, owner_tag
+from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, is_night, owner_tag
 from camoflow.infra.prefect_server import MAX_RETRIES, RETRIED_STATUS, prefect_service, worker_service
 from camoflow.infra.service_records import read_record
 from camoflow.infra.services import UNTIL_DOWN, Service, find_service, is_kept_up, join, running, stop_if_outdated
@@ -95,8 +96,11 @@ def claim_run(workspace: Workspace) -> None:
 
 
 def mend_runs(workspace: Workspace, client: SyncPrefectClient) -> None:
-    """Close the runs whose process is gone, and free what they held."""
-    close_abandoned_runs(client)
+    """Close the runs whose process is gone, tell whom their recipes name, and free what they held."""
+    for run in close_abandoned_runs(client):
+        if is_night(client, run):
+            recipe = recipe_file(workspace, run.parameters["recipe"])
+            notify_of_failure(workspace, recipe, run, reason="Its process is gone, as after a kill or a power cut.")
     for deployment in scheduled_nights(client):
         free_lost_slots(client, deployment)
 
@@ -121,6 +125,9 @@ def _mend_own_server(workspace: Workspace) -> None:
     if has_worker:
         stop_if_outdated(workspace, current_worker(workspace))
     with get_client(sync_client=True) as client:
+        for deployment in scheduled_nights(client):
+            recipe = recipe_file(workspace, deployment.parameters["recipe"])
+            watch_for_cancellations(workspace, client, deployment.id, recipe)
         mend_runs(workspace, client)
     if has_worker:
         join(workspace, current_worker(workspace), UNTIL_DOWN)

@@ -4,7 +4,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from camoflow.components.errors import CamoflowError
 from camoflow.flows.recipes import CamdiffRecipe, DiscoveryRecipe, Recipe, read_recipe
+from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
     from camoflow.flows.nightly import Night
@@ -17,20 +19,30 @@ def run(recipe: str | PathLike[str]) -> "StudyResult":
 
     from camoflow.flows.orchestration import prefect_server
 
-    with prefect_server():
+    with prefect_server(Workspace.current()):
         return run_flow(chosen)
 
 
 def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
     """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
-    read_recipe(recipe)  # missing data is left to the flow, whose failure notifies
+    from camoflow.flows.notifications import find_contact
+
+    workspace = Workspace.current()
+    file = Path(recipe).expanduser().resolve()
+    try:
+        read_recipe(recipe)  # missing data is left to the flow, whose failure notifies
+    except CamoflowError:
+        # So is a broken recipe, if it used to name someone to tell.
+        contact = find_contact(workspace, file)
+        if contact is None or contact.block is None:
+            raise
 
     from camoflow.flows.nightly import nightly, parse_date
     from camoflow.flows.orchestration import prefect_server
 
     day = date and parse_date(date).isoformat()
-    with prefect_server():
-        return nightly(str(Path(recipe).expanduser().resolve()), day)
+    with prefect_server(workspace):
+        return nightly(str(file), day)
 
 
 def run_flow(recipe: Recipe) -> "StudyResult":
