@@ -1,6 +1,7 @@
 """One night of either job: new sources, fresh variants, a new model, and a decision about it."""
 
 import logging
+import os
 from dataclasses import dataclass, field
 from datetime import date as Date
 from types import ModuleType
@@ -24,6 +25,8 @@ from camoflow.flows.steps.publishing import Published
 from camoflow.flows.study import Study
 from camoflow.infra.decisions import Decision
 from camoflow.infra.deployments import recipe_file
+from camoflow.infra.processes import MARK
+from camoflow.infra.service_records import read_record
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
@@ -49,6 +52,7 @@ def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
     workspace = Workspace.current()
     claim_run(workspace)
+    _refuse_if_moved(workspace)
     file = recipe_file(workspace, recipe)
     if deployment_id := deployment.get_id():
         # The recipe's `notify` may have changed since it was scheduled.
@@ -93,3 +97,13 @@ def parse_date(text: str) -> Date:
 
 def _job_of(recipe: Recipe) -> ModuleType:
     return camdiff if isinstance(recipe, CamdiffRecipe) else discovery
+
+
+def _refuse_if_moved(workspace: Workspace) -> None:
+    """A worker that outlived a move of its workspace would build a new one in the old place."""
+    mark = os.environ.get(MARK, "")
+    if not mark.startswith(f"{workspace.root}:worker"):
+        return
+    worker = read_record(workspace, "worker")
+    if worker is None or worker.mark != mark:
+        raise CamoflowError(f"The workspace is no longer at {workspace.root}. Run `camoflow up` where it is now.")

@@ -21,7 +21,7 @@ from prefect.settings import get_current_settings, temporary_settings
 
 from camoflow.components.errors import CamoflowError
 from camoflow.flows.notifications import notify_of_failure, watch_for_cancellations
-from camoflow.infra.deployments import recipe_file, scheduled_nights
+from camoflow.infra.deployments import follow_workspace, recipe_file, scheduled_nights
 from camoflow.infra.mlflow_server import without_credentials
 from camoflow.infra.prefect_login import prefect_login
 from camoflow.infra.prefect_runs import close_abandoned_runs, free_lost_slots, is_night, owner_tag
@@ -125,6 +125,8 @@ def _mend_own_server(workspace: Workspace) -> None:
     if has_worker:
         stop_if_outdated(workspace, current_worker(workspace))
     with get_client(sync_client=True) as client:
+        for deployment in scheduled_nights(client):
+            follow_workspace(workspace, client, deployment)
         for deployment in scheduled_nights(client):
             recipe = recipe_file(workspace, deployment.parameters["recipe"])
             watch_for_cancellations(workspace, client, deployment.id, recipe)
