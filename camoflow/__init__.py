@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from camoflow.flows.demo import demo as demo
     from camoflow.flows.operations import down as down
-    from camoflow.flows.operations import schedule as schedule
     from camoflow.flows.operations import status as status
     from camoflow.flows.operations import up as up
     from camoflow.flows.recipes import init as init
     from camoflow.flows.runner import night as night
     from camoflow.flows.runner import run as run
+    from camoflow.flows.scheduling import schedule as schedule
+    from camoflow.flows.scheduling import unschedule as unschedule
     from camoflow.flows.steps.browse import browse as browse
     from camoflow.flows.steps.camdiff import generate_camdiff as generate_camdiff
     from camoflow.flows.steps.datasets import datasets as datasets
@@ -72,10 +73,11 @@ _MODULES = {
     "promote": "steps.promotion",
     "rollback": "steps.promotion",
     "run": "runner",
-    "schedule": "operations",
+    "schedule": "scheduling",
     "score": "steps.score",
     "status": "operations",
     "train": "steps.train",
+    "unschedule": "scheduling",
     "up": "operations",
 }
 

@@ -306,10 +306,17 @@ def schedule(
     recipe: o.Recipe,
     cron: Annotated[str, Option(help="When, such as '0 2 * * *'.")],
     timezone: Annotated[str, Option(help="Such as Europe/Lisbon.")] = "UTC",
+    resume: Annotated[bool, Option("--resume", help="Also if its schedule was paused in Prefect.")] = False,
     json: o.Json = False,
 ) -> None:
     """Run a recipe's night on a schedule."""
-    report(json, lambda: camoflow.schedule(recipe, cron, timezone), display.show_scheduled)
+    report(json, lambda: camoflow.schedule(recipe, cron, timezone, resume), display.show_scheduled)
+
+
+@app.command()
+def unschedule(recipe: Annotated[str, Argument(help="A recipe's file, or its name.")], json: o.Json = False) -> None:
+    """End a recipe's schedule. Its past nights stay."""
+    report(json, lambda: camoflow.unschedule(recipe), display.show_unscheduled)
 
 
 @app.command()

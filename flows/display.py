@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from camoflow.components.scoring.map_files import Scored
     from camoflow.components.study.tables import Table
     from camoflow.flows.nightly import Night
-    from camoflow.flows.operations import Scheduled, ServiceStatus
+    from camoflow.flows.operations import ServiceStatus
+    from camoflow.flows.scheduling import Scheduled, Unscheduled
     from camoflow.flows.steps.datasets import Exported
     from camoflow.flows.steps.discover import Discovered
     from camoflow.flows.steps.doctor import Check
@@ -190,9 +191,18 @@ def show_decision(decision: "Decision") -> None:
 
 
 def show_scheduled(scheduled: "Scheduled") -> None:
-    say(f"{scheduled.deployment} runs at '{scheduled.cron}' ({scheduled.timezone}).")
+    times = f"'{scheduled.cron}' ({scheduled.timezone})"
+    if scheduled.paused:
+        say(f"{scheduled.deployment} is set to {times}, but was paused and stays so. Add --resume to let it run.")
+    else:
+        say(f"{scheduled.deployment} runs at {times}, next on {scheduled.next_run:%a %Y-%m-%d at %H:%M}.")
+    say(f"In Prefect: {scheduled.link}")
     if not scheduled.worker_running:
         say("It needs a worker, and none is running in this workspace: `camoflow up` starts one.")
+
+
+def show_unscheduled(unscheduled: "Unscheduled") -> None:
+    say(*(f"{deployment} is no longer scheduled." for deployment in unscheduled.deployments))
 
 
 def show_services(services: Mapping[str, "ServiceStatus"]) -> None:

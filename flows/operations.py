@@ -1,16 +1,14 @@
-"""`up`, `status`, `down` and `schedule`."""
+"""`up`, `status` and `down`."""
 
 import logging
 import os
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
-from camoflow.components.errors import CamoflowError
 from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
 from camoflow.infra.mongodb import NoDatabase, mongodb_service
 from camoflow.infra.prefect_login import where_login_is
-from camoflow.infra.prefect_server import POOL, ensure_pool, prefect_service
+from camoflow.infra.prefect_server import ensure_pool, prefect_service
 from camoflow.infra.processes import memory_of
 from camoflow.infra.services import (
     UNTIL_DOWN,
@@ -43,14 +41,6 @@ class ServiceStatus:
     @property
     def needs_restart(self) -> bool:
         return self.state in ("died", "moved")
-
-
-@dataclass(frozen=True)
-class Scheduled:
-    deployment: str
-    cron: str
-    timezone: str
-    worker_running: bool
 
 
 def up() -> dict[str, ServiceStatus]:
@@ -126,41 +116,3 @@ def _status_of(workspace: Workspace, name: str) -> ServiceStatus:
     if users_own := os.environ.get(_USERS_OWN.get(name, "")):
         return ServiceStatus(state="yours", address=without_credentials(users_own))
     return ServiceStatus(state="stopped")
-
-
-def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC") -> Scheduled:
-    """Have a worker run the recipe's night at these times. Scheduling a recipe's name again replaces its schedule."""
-    from prefect import get_client
-    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-    from prefect.client.schemas.schedules import CronSchedule
-    from prefect.deployments.runner import RunnerDeployment
-    from prefect.types.entrypoint import EntrypointType
-    from pydantic import ValidationError
-
-    from camoflow.flows.nightly import check_for_nights, nightly
-    from camoflow.flows.orchestration import prefect_server
-    from camoflow.flows.recipes import read_recipe
-
-    try:
-        times = CronSchedule(cron=cron, timezone=timezone)
-    except ValidationError as error:
-        raise CamoflowError(
-            f"'{cron}' in {timezone} is no schedule: {error.errors()[0]['msg']}. Try --cron '0 2 * * *'."
-        ) from error
-    chosen = read_recipe(recipe)
-    check_for_nights(chosen)
-    workspace = Workspace.current()
-    deployment = RunnerDeployment.from_flow(
-        nightly,
-        chosen.name,
-        schedules=[times],
-        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
-        parameters={"recipe": str(Path(recipe).expanduser().resolve())},
-        work_pool_name=POOL,
-        job_variables={"env": {"CAMOFLOW_HOME": str(workspace.root), "CAMOFLOW_STORE": workspace.store_location}},
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
-    with prefect_server(), get_client(sync_client=True) as client:
-        ensure_pool(client)
-        deployment.apply()
-    return Scheduled(f"{nightly.name}/{chosen.name}", cron, timezone, find_service(workspace, "worker") is not None)

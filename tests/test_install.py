@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -30,7 +31,7 @@ def test_the_changelog_starts_with_this_version():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_clean_install_runs_demo_init_and_schedule(tmp_path, source):
+def test_a_clean_install_runs_demo_init_and_schedule(tmp_path, drawn, source):
     """`git` installs the last commit."""
     environment = {
         name: value for name, value in os.environ.items() if name not in ("CAMOFLOW_HOME", "OMP_NUM_THREADS")
@@ -47,4 +48,6 @@ def test_a_clean_install_runs_demo_init_and_schedule(tmp_path, source):
     run("env/bin/pip", "install", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
     assert json.loads(run("env/bin/camoflow", "demo", "--json")).keys() == {"camdiff", "discovery"}
     run("env/bin/camoflow", "init", "discovery")
+    for folder in ("examples", "scenes"):  # where the template looks for them
+        shutil.copytree(drawn / "litter" / folder, tmp_path / "data" / folder)
     assert "nightly/bottles runs at" in run("env/bin/camoflow", "schedule", "discovery.yaml", "--cron", "0 2 * * *")
