@@ -52,5 +52,5 @@ def demo(
     for name, file in files.items():
         recipe = {"job": name, **recipes[name], "seeds": [seed], "device": device}
         file.write_text(yaml.safe_dump(recipe, sort_keys=False), encoding="utf-8")
-    with prefect_server():
+    with prefect_server(workspace):
         return {name: run_flow(workspace, read_recipe(file)) for name, file in files.items()}

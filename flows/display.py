@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from camoflow.components.scoring.map_files import Scored
     from camoflow.components.study.tables import Table
     from camoflow.flows.nightly import Night
-    from camoflow.flows.operations import Scheduled, ServiceStatus
+    from camoflow.flows.operations import ServiceStatus
+    from camoflow.flows.scheduling import Scheduled, Unscheduled
     from camoflow.flows.steps.check import Checked
     from camoflow.flows.steps.datasets import Exported
     from camoflow.flows.steps.discover import Discovered
@@ -210,14 +211,34 @@ def show_decision(decision: "Decision") -> None:
 
 
 def show_scheduled(scheduled: "Scheduled") -> None:
-    say(f"{scheduled.deployment} runs at '{scheduled.cron}' ({scheduled.timezone}).")
+    times = f"'{scheduled.cron}' ({scheduled.timezone})"
+    if scheduled.paused:
+        say(f"{scheduled.deployment} is set to {times}, but was paused and stays so. Add --resume to let it run.")
+    else:
+        say(f"{scheduled.deployment} runs at {times}, next on {scheduled.next_run:%a %Y-%m-%d at %H:%M}.")
+    say(f"In Prefect: {scheduled.link}")
     if not scheduled.worker_running:
         say("It needs a worker, and none is running in this workspace: `camoflow up` starts one.")
+
+
+def show_unscheduled(unscheduled: "Unscheduled") -> None:
+    say(*(f"{deployment} is no longer scheduled." for deployment in unscheduled.deployments))
 
 
 def show_services(services: Mapping[str, "ServiceStatus"]) -> None:
     rows = [(name, s.state, s.address, s.memory_mb, s.log) for name, s in services.items()]
     say(grid(["service", "state", "address", "MB", "log"], rows))
+    prefect = services["prefect"]
+    if prefect.login:
+        say(f"To log in to Prefect, paste the whole of {prefect.login}.")
+        say("Its commands, such as `prefect deploy`, take the same text as PREFECT_API_AUTH_STRING.")
+    elif prefect.state == "running":
+        say("Prefect is running without a password. `camoflow up` restarts it with one.")
+    for name, service in services.items():
+        if service.state == "died":
+            say(f"{name} has died; see {service.log}. `camoflow up` starts it again.")
+    if any(service.state == "moved" for service in services.values()):
+        say("The workspace has moved, and its services still use the old place. `camoflow up` restarts them here.")
 
 
 def show_checks(checks: Mapping[str, "Check"]) -> None:

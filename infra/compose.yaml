@@ -69,12 +69,16 @@ services:
     depends_on: {postgres: {condition: service_healthy}}
     environment:
       <<: *quiet
-      PREFECT_HOME: /tmp/prefect
+      # Leases must outlive the container, as the slots that they free are counted in the database.
+      # /workspace is the folder that the image's user may write to; here a volume of the server's own lies on it.
+      PREFECT_HOME: /workspace/prefect
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://camoflow:${POSTGRES_PASSWORD:?}@postgres/prefect
       PREFECT_SERVER_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?set PREFECT_PASSWORD}
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
     ports: ["127.0.0.1:4200:4200"]
+    volumes: ["prefect:/workspace"]
 
   mlflow:
     <<: *camoflow
@@ -114,6 +118,8 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?}
+      PREFECT_CLIENT_RETRY_EXTRA_CODES: "500"
+      PREFECT_CLIENT_MAX_RETRIES: "7"
     volumes: ["workspace:/workspace", "${RECIPES:?set RECIPES to the folder of your recipes}:/recipes:ro"]
     deploy:
       resources:
@@ -127,5 +133,6 @@ configs:
 volumes:
   mongodb:
   postgres:
+  prefect:
   s3:
   workspace:
