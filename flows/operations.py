@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from camoflow.flows.steps.reviews import collect_reviews
 from camoflow.infra.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
 from camoflow.infra.mongodb import NoDatabase, mongodb_service
 from camoflow.infra.prefect_login import where_login_is
@@ -22,6 +23,7 @@ from camoflow.infra.services import (
     wait_for,
 )
 from camoflow.infra.viewer.connection import app_service
+from camoflow.infra.viewer.media import may_have_moved
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -64,6 +66,8 @@ def up() -> dict[str, ServiceStatus]:
     if not is_served(tracking_uri(workspace)):
         start(mlflow_service(workspace))
     try:
+        if may_have_moved(workspace):
+            collect_reviews(workspace)  # connecting points the views at their files' new place
         start(app_service(os.environ.get("FIFTYONE_DATABASE_URI") or start(mongodb_service(workspace))))
     except NoDatabase as error:
         log.warning("FiftyOne was not started. %s", error)
@@ -89,8 +93,6 @@ def down() -> dict[str, ServiceStatus]:
     workspace = Workspace.current()
     try:
         if find_service(workspace, "fiftyone"):
-            from camoflow.flows.steps.reviews import collect_reviews
-
             collect_reviews(workspace)
     finally:
         for name in SERVICES:
