@@ -51,13 +51,19 @@ def folder_of(identity: str) -> Path | None:
     return None
 
 
+def processes_with(variable: str, value: str) -> list[psutil.Process]:
+    """Those of this user's processes that were started with such an environment."""
+    everyone = psutil.process_iter(["environ"])
+    return [process for process in everyone if (process.info["environ"] or {}).get(variable) == value]
+
+
 def stop_process(identity: str, mark: str, patience: float = 20) -> None:
     """Ask a process to end; then end it and all that inherited its `MARK`, even if it had died before them."""
     if process := find_process(identity):
         with suppress(psutil.NoSuchProcess):
             process.terminate()
             _wait_until(lambda: find_process(identity) is None, patience)
-    family = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(MARK) == mark]
+    family = processes_with(MARK, mark)
     identities = []
     for member in (*family, *filter(None, [find_process(identity)])):
         with suppress(psutil.NoSuchProcess):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.hashing import digest
-from camoflow.infra.processes import MARK, find_process, identify, stop_process
+from camoflow.infra.processes import MARK, find_process, identify, processes_with, stop_process
 from camoflow.infra.service_records import (
     Instance,
     changing_record,
@@ -24,6 +24,7 @@ from camoflow.infra.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT = 180
+_PORT = "CAMOFLOW_SERVICE_PORT"
 UNTIL_DOWN = "up"  # a user that never goes away by itself
 
 
@@ -122,6 +123,7 @@ def _start(workspace: Workspace, service: Service, wanted_port: int | None, user
     port = _free_port(wanted_port) if wanted_port else 0
     mark = new_mark(workspace, service.name)
     own = {"CAMOFLOW_HOME": str(workspace.root), "CAMOFLOW_STORE": workspace.store_location, MARK: mark}
+    own[_PORT] = str(port)
     workspace.folder("logs")
     with log_file(workspace, service.name).open("ab") as log:
         process = subprocess.Popen(
@@ -146,8 +148,10 @@ def _start(workspace: Workspace, service: Service, wanted_port: int | None, user
 
 
 def _free_port(wanted: int) -> int:
+    # Another workspace's server may have been given this port, and takes seconds to start listening.
+    is_promised = bool(processes_with(_PORT, str(wanted)))
     try:
-        listener = socket.create_server((LOOPBACK, wanted))
+        listener = socket.create_server((LOOPBACK, 0 if is_promised else wanted))
     except OSError:
         listener = socket.create_server((LOOPBACK, 0))
     with listener:
