@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/camoflow demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: setup
 	$(BIN)/pytest -m slow
