@@ -15,7 +15,7 @@ from pkgutil import resolve_name
 from benchmarks.inputs import add_options, full_path, inputs_from
 from benchmarks.timing import HEADER
 from camoflow.components.camdiff.settings import DIFFUSION_PRESETS
-from camoflow.components.runtime import reuse_freed_memory
+from camoflow.components.support.runtime import reuse_freed_memory
 
 GROUPS = {
     "cpu": {name: f"cpu:{name}" for name in ("score", "ingest", "paste", "pseudo", "predict", "recipe")}

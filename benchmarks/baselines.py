@@ -12,15 +12,15 @@ from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.datasets.blobs import MemoryBlobs
-from camoflow.components.datasets.images import encode_png
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.datasets.leaks import find_leaks
+from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.devices import choose_device
+from camoflow.components.imaging.images import encode_png
 from camoflow.components.model import predict_samples
+from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
+from camoflow.components.reports.tables import as_markdown
 from camoflow.components.scoring.evaluation import SavedPrediction, score_maps
-from camoflow.components.study.results import BASELINE, SALIENT, Cell, generated, headline_table
-from camoflow.components.study.tables import as_markdown
-from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import yaml
 
 import camoflow
-from camoflow.components.demo_images import draw_camouflage_demo
-from camoflow.infra.prefect_server import prefect_service
-from camoflow.infra.services import running
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
+from camoflow.infra.services.lifecycle import running
+from camoflow.infra.services.prefect_server import prefect_service
 from camoflow.infra.workspace import Workspace
 
 FIRST_NIGHT = date(2027, 1, 1)

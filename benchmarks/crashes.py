@@ -22,21 +22,21 @@ import httpx
 import yaml
 
 import camoflow
-from camoflow.components.demo_images import draw_camouflage_demo
-from camoflow.infra.manifest import ROLES
-from camoflow.infra.prefect_login import prefect_login
-from camoflow.infra.prefect_server import prefect_service
-from camoflow.infra.registry import Registry
-from camoflow.infra.services import running
-from camoflow.infra.tracking import Tracker
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
+from camoflow.infra.services.lifecycle import running
+from camoflow.infra.services.prefect_login import prefect_login
+from camoflow.infra.services.prefect_server import prefect_service
+from camoflow.infra.store.manifest import ROLES
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace
 
 # For each stage, a function that it calls, and how often at least. The process dies as it enters one of those calls.
 STAGES = {
-    "ingestion": ("camoflow.components.datasets.reading._read_photo", 24),
+    "ingestion": ("camoflow.components.datasets.ingest.reading._read_photo", 24),
     "generation": ("camoflow.components.camdiff.paste.PasteGenerator._paste", 300),
-    "training": ("camoflow.components.cod.dinocod.DinoCod.loss", 12),
-    "publishing": ("camoflow.infra.storage.DiskStorage.create", 4),
+    "training": ("camoflow.components.cod.dinocod.model.DinoCod.loss", 12),
+    "publishing": ("camoflow.infra.store.disk.DiskStorage.create", 4),
 }
 SHARD = 128
 NIGHT = "2027-01-02"
@@ -138,7 +138,7 @@ class Crashes:
 def night_that_may_die(recipe: str, date: str, fatal_stage: str, fatal_call: int) -> None:
     from pkgutil import resolve_name
 
-    from camoflow.flows.display import as_json, vars_of
+    from camoflow.flows.cli.display import as_json, vars_of
 
     calls: dict[str, list[None]] = {stage: [] for stage in STAGES}
 

@@ -24,10 +24,10 @@ from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import DIFFUSION_PRESETS, DiffusionSettings
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image, load_mask
-from camoflow.components.datasets.images import resize
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.training_data import TrainingData, split_for_training
+from camoflow.components.imaging.images import resize
 from camoflow.components.model import Model
-from camoflow.components.training.data import TrainingData, split_for_training
 from camoflow.components.training.loop import fit
 
 MAX_LATENT_ERROR = {"cpu": 1e-3, "cuda": 0.05}  # relative; half precision drifts over the steps

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image, load_mask
-from camoflow.components.datasets.images import encode_jpeg, encode_png, resize
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.masks import as_grey
-from camoflow.components.demo_images import draw_camouflage_demo, draw_litter_demo
-from camoflow.components.files import write_whole
-from camoflow.components.parallel import in_threads
+from camoflow.components.datasets.demo_images import draw_camouflage_demo, draw_litter_demo
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.imaging.images import encode_jpeg, encode_png, resize
+from camoflow.components.imaging.masks import as_grey
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.threads import in_threads
 
 _FOLDERS = {
     "photos": ("train", "camouflage images with masks"),

@@ -9,14 +9,14 @@ import torch
 from benchmarks.inputs import Inputs
 from benchmarks.peers import dense_cut
 from benchmarks.timing import Cost, Row, finished, time_call
-from camoflow.components.datasets.images import decode_image, resize
-from camoflow.components.datasets.masks import bounding_box
+from camoflow.components.discovery.baselines.seed_methods import split_at_mean
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import component_at
-from camoflow.components.discovery.seed_methods import split_at_mean
-from camoflow.components.discovery.vit import FrozenVit
-from camoflow.components.prediction.survey import survey_at
-from camoflow.components.rectangles import Rectangle
+from camoflow.components.imaging.images import decode_image, resize
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import Rectangle
+from camoflow.components.nn.vit import FrozenVit
+from camoflow.components.survey.photos import survey_at
 
 SIDE, GRID = 480, (30, 30)
 MIN_AGREEMENT = 0.99

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from benchmarks.timing import Cost, time_command
-from camoflow.components.datasets.images import encode_jpeg, encode_png
-from camoflow.components.demo_images import draw_camouflage_demo
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
+from camoflow.components.imaging.images import encode_jpeg, encode_png
 
 SIDE = 128
 MAX_GROWTH = 1.2  # in time per sample

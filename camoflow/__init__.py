@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from camoflow.flows.api import in_current_workspace
     from camoflow.flows.demo import demo as demo
-    from camoflow.flows.operations import down as down
-    from camoflow.flows.operations import status as status
-    from camoflow.flows.operations import up as up
-    from camoflow.flows.recipes import init as init
-    from camoflow.flows.runner import night as night
-    from camoflow.flows.runner import run as run
-    from camoflow.flows.scheduling import schedule as schedule
-    from camoflow.flows.scheduling import unschedule as unschedule
+    from camoflow.flows.launch.run import night as night
+    from camoflow.flows.launch.run import run as run
+    from camoflow.flows.launch.schedule import schedule as schedule
+    from camoflow.flows.launch.schedule import unschedule as unschedule
+    from camoflow.flows.recipes.recipe import init as init
     from camoflow.flows.steps.browse import browse as _browse
-    from camoflow.flows.steps.camdiff import generate_camdiff as _generate_camdiff
     from camoflow.flows.steps.check import check as _check
     from camoflow.flows.steps.datasets import datasets as _datasets
     from camoflow.flows.steps.datasets import export as _export
@@ -24,6 +20,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.doctor import doctor as _doctor
     from camoflow.flows.steps.evaluate import evaluate as _evaluate
     from camoflow.flows.steps.gc import gc as _gc
+    from camoflow.flows.steps.generate_camdiff import generate_camdiff as _generate_camdiff
+    from camoflow.flows.steps.generate_pseudo import generate_pseudo as _generate_pseudo
     from camoflow.flows.steps.ingest import ingest as _ingest
     from camoflow.flows.steps.models import export_model as _export_model
     from camoflow.flows.steps.models import models as _models
@@ -32,9 +30,11 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import promote as _promote
     from camoflow.flows.steps.promotion import release as _release
     from camoflow.flows.steps.promotion import rollback as _rollback
-    from camoflow.flows.steps.pseudo import generate_pseudo as _generate_pseudo
     from camoflow.flows.steps.remove import remove as _remove
     from camoflow.flows.steps.score import score as score
+    from camoflow.flows.steps.services import down as down
+    from camoflow.flows.steps.services import status as status
+    from camoflow.flows.steps.services import up as up
     from camoflow.flows.steps.train import train as _train
 
     check = in_current_workspace(_check)
@@ -88,34 +88,34 @@ _MODULES = {
     "demo": "demo",
     "discover": "steps.discover",
     "doctor": "steps.doctor",
-    "down": "operations",
+    "down": "steps.services",
     "evaluate": "steps.evaluate",
     "export": "steps.datasets",
     "export_model": "steps.models",
     "gc": "steps.gc",
-    "generate_camdiff": "steps.camdiff",
-    "generate_pseudo": "steps.pseudo",
+    "generate_camdiff": "steps.generate_camdiff",
+    "generate_pseudo": "steps.generate_pseudo",
     "ingest": "steps.ingest",
-    "init": "recipes",
+    "init": "recipes.recipe",
     "models": "steps.models",
-    "night": "runner",
+    "night": "launch.run",
     "predict": "steps.predict",
     "promote": "steps.promotion",
     "rollback": "steps.promotion",
-    "run": "runner",
-    "schedule": "scheduling",
+    "run": "launch.run",
+    "schedule": "launch.schedule",
     "score": "steps.score",
-    "status": "operations",
+    "status": "steps.services",
     "train": "steps.train",
-    "unschedule": "scheduling",
-    "up": "operations",
+    "unschedule": "launch.schedule",
+    "up": "steps.services",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'camoflow' has no attribute '{name}'")
-    import_module("camoflow.components.runtime").reuse_freed_memory()
+    import_module("camoflow.components.support.runtime").reuse_freed_memory()
     function = getattr(import_module(f"camoflow.flows.{_MODULES[name]}"), name)
     if "workspace" in import_module("inspect").signature(function).parameters:
         function = import_module("camoflow.flows.api").in_current_workspace(function)

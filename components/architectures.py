@@ -4,8 +4,8 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
 
 from camoflow.components.errors import unknown
-from camoflow.components.hashing import digest
-from camoflow.components.source_code import modules_fingerprint
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.source_code import modules_fingerprint
 
 if TYPE_CHECKING:  # stored predictions can be reused without loading torch
     import torch
@@ -13,17 +13,17 @@ if TYPE_CHECKING:  # stored predictions can be reused without loading torch
     from camoflow.components.model import Model, ModelSettings
 
 ARCHITECTURES = {
-    "dinocod": "camoflow.components.cod.dinocod:DinoCod",
-    "sinet": "camoflow.components.cod.sinet:Sinet",
-    "pfnet": "camoflow.components.cod.pfnet:Pfnet",
-    "c2fnet": "camoflow.components.cod.c2fnet:C2fnet",
-    "zoomnet": "camoflow.components.cod.zoomnet:Zoomnet",
-    "exemplar": "camoflow.components.discovery.exemplar:Exemplar",
-    "odr": "camoflow.components.discovery.odr:Odr",
-    "lost": "camoflow.components.discovery.seed_methods:Lost",
-    "tokencut": "camoflow.components.discovery.seed_methods:TokenCut",
-    "found": "camoflow.components.discovery.found:Found",
-    "yolo": "camoflow.components.discovery.yolo:Yolo",
+    "dinocod": "camoflow.components.cod.dinocod.model:DinoCod",
+    "sinet": "camoflow.components.cod.baselines.sinet:Sinet",
+    "pfnet": "camoflow.components.cod.baselines.pfnet:Pfnet",
+    "c2fnet": "camoflow.components.cod.baselines.c2fnet:C2fnet",
+    "zoomnet": "camoflow.components.cod.baselines.zoomnet:Zoomnet",
+    "exemplar": "camoflow.components.discovery.exemplar.model:Exemplar",
+    "odr": "camoflow.components.discovery.odr.model:Odr",
+    "lost": "camoflow.components.discovery.baselines.seed_methods:Lost",
+    "tokencut": "camoflow.components.discovery.baselines.seed_methods:TokenCut",
+    "found": "camoflow.components.discovery.baselines.found:Found",
+    "yolo": "camoflow.components.discovery.baselines.yolo:Yolo",
 }
 PLUGIN_GROUP = "camoflow.architectures"
 

@@ -10,12 +10,10 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from camoflow.components import checksums
 from camoflow.components.architectures import model_class, plugin_fingerprint
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import Model, ModelSettings
-from camoflow.components.probe import answers_as_saved, save_probe
-from camoflow.components.weights import (
+from camoflow.components.nn.weights import (
     WEIGHT_SUFFIXES,
     all_weight_files,
     config_fingerprint,
@@ -24,6 +22,8 @@ from camoflow.components.weights import (
     locate_weights,
     weights_fingerprint,
 )
+from camoflow.components.support import checksums
+from camoflow.components.training.probe import answers_as_saved, save_probe
 
 FORMAT = 1
 _DESCRIPTION = "model.json"

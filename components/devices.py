@@ -7,8 +7,8 @@ from itertools import chain, islice
 import torch
 
 from camoflow.components.errors import CamoflowError
-from camoflow.components.parallel import Item, Result, batches, in_threads
-from camoflow.components.progress import track
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import Item, Result, batches, in_threads
 
 _GPU_BATCH = 16
 _MAX_LANES = 4  # each holds a whole image's activations

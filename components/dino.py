@@ -14,14 +14,14 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional as F
 
-from camoflow.components.datasets.images import Pixels
 from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
-from camoflow.components.files import write_whole
-from camoflow.components.hashing import content_hash, digest
-from camoflow.components.source_code import code_fingerprint
-from camoflow.components.tensors import as_batch, normalise
-from camoflow.components.weights import CONFIG_ONLY, locate_weights, pretrained_fingerprint
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.nn.tensors import as_batch, normalise
+from camoflow.components.nn.weights import CONFIG_ONLY, locate_weights, pretrained_fingerprint
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.hashing import content_hash, digest
+from camoflow.components.support.source_code import code_fingerprint
 
 PATCH = 14
 _LOADING = threading.Lock()

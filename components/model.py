@@ -11,14 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.images import Pixels
-from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import on_device
 from camoflow.components.errors import require_between
-from camoflow.components.hashing import digest
-from camoflow.components.parallel import in_threads
-from camoflow.components.training.data import TrainingData
-from camoflow.components.weights import locate_weights, pretrained_fingerprint
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.shapes import Box
+from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.threads import in_threads
 
 MIN_LISTED_SCORE = 0.01
 

@@ -8,16 +8,16 @@ from operator import or_
 import numpy as np
 
 from camoflow.components.camdiff.generation import NO_REGION
-from camoflow.components.compositing import alpha_of, colours_of, is_blank
 from camoflow.components.datasets.blobs import Blobs, load_mask, load_patch
-from camoflow.components.datasets.boxes import shape_mask
 from camoflow.components.datasets.duplicates import same_view_pairs
-from camoflow.components.datasets.images import UnreadableImage, decode_image, open_image, preview_image
-from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.parallel import batches, in_threads
-from camoflow.components.progress import track
-from camoflow.components.rectangles import size_of, slices
+from camoflow.components.imaging.boxes import shape_mask
+from camoflow.components.imaging.compositing import alpha_of, colours_of, is_blank
+from camoflow.components.imaging.images import UnreadableImage, decode_image, open_image, preview_image
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import size_of, slices
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import batches, in_threads
 
 Facts = dict[str, object]
 

@@ -9,18 +9,18 @@ from prefect import flow
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
-from camoflow.components.study.results import BASELINE, SALIENT, Cell, generated, headline_table
-from camoflow.components.study.shortcut import verdicts
-from camoflow.components.weights import locate_weights
-from camoflow.flows.orchestration import step
-from camoflow.flows.recipes import CamdiffRecipe, Settings
-from camoflow.flows.shards import on_cluster
-from camoflow.flows.steps.camdiff import generate_camdiff, generator_settings
+from camoflow.components.nn.weights import locate_weights
+from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
+from camoflow.components.reports.shortcut import verdicts
+from camoflow.flows.execution.dask_cluster import on_cluster
+from camoflow.flows.execution.prefect_flows import step
+from camoflow.flows.recipes.recipe import CamdiffRecipe, Settings
 from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.report import camdiff_report
-from camoflow.flows.steps.study_scores import inception_score_of, score_saved_maps
+from camoflow.flows.steps.generate_camdiff import generate_camdiff, generator_settings
 from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study import Candidate, Study, StudyResult
+from camoflow.flows.study.outside_scores import inception_score_of, score_saved_maps
+from camoflow.flows.study.progress import Candidate, Study, StudyResult
+from camoflow.flows.study.report import camdiff_report
 from camoflow.infra.workspace import Workspace, uses_store
 
 

@@ -7,18 +7,18 @@ from prefect import flow
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
-from camoflow.components.hashing import digest
-from camoflow.components.study.report import render_report
-from camoflow.components.study.results import Cell, detection_table
-from camoflow.flows.orchestration import step
-from camoflow.flows.recipes import DiscoveryRecipe, Settings, Trial
-from camoflow.flows.shards import on_cluster
+from camoflow.components.reports.rendering import render_report
+from camoflow.components.reports.results import Cell, detection_table
+from camoflow.components.support.hashing import digest
+from camoflow.flows.execution.dask_cluster import on_cluster
+from camoflow.flows.execution.prefect_flows import step
+from camoflow.flows.inputs.reviews import publish_reviewed_boxes
+from camoflow.flows.recipes.recipe import DiscoveryRecipe, Settings, Trial
 from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.pseudo import generate_pseudo, pseudo_settings, request_label
-from camoflow.flows.steps.report import keep_report, worst_case_pictures
-from camoflow.flows.steps.reviews import publish_reviewed_boxes
+from camoflow.flows.steps.generate_pseudo import generate_pseudo, pseudo_settings, request_label
 from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study import Candidate, Study, StudyResult
+from camoflow.flows.study.progress import Candidate, Study, StudyResult
+from camoflow.flows.study.report import keep_report, worst_case_pictures
 from camoflow.infra.workspace import Workspace, uses_store
 
 

@@ -15,18 +15,18 @@ from prefect.runtime import deployment, flow_run
 
 from camoflow.components.errors import CamoflowError
 from camoflow.flows import camdiff, discovery
-from camoflow.flows.notifications import notify_of_failure, remember_contact, watch_for_cancellations
-from camoflow.flows.orchestration import claim_run, step
-from camoflow.flows.recipes import CamdiffRecipe, Recipe, read_recipe
-from camoflow.flows.shards import on_cluster
+from camoflow.flows.execution.dask_cluster import on_cluster
+from camoflow.flows.execution.notifications import notify_of_failure, remember_contact, watch_for_cancellations
+from camoflow.flows.execution.prefect_flows import claim_run, step
+from camoflow.flows.inputs.publishing import Published
+from camoflow.flows.recipes.recipe import CamdiffRecipe, Recipe, read_recipe
 from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.steps.promotion import consider
-from camoflow.flows.steps.publishing import Published
-from camoflow.flows.study import Study
-from camoflow.infra.decisions import Decision
-from camoflow.infra.deployments import recipe_file
+from camoflow.flows.study.progress import Study
 from camoflow.infra.processes import MARK
-from camoflow.infra.service_records import read_record
+from camoflow.infra.services.prefect_deployments import recipe_file
+from camoflow.infra.services.records import read_record
+from camoflow.infra.tracking.decisions import Decision
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from camoflow.infra.blobs import RemoteBlobs, StoredBlobs
-from camoflow.infra.cache import cache_limit, trim
-from camoflow.infra.leases import working
-from camoflow.infra.storage import is_remote, open_storage
-from camoflow.infra.store import Store
+from camoflow.infra.store.blobs import RemoteBlobs, StoredBlobs
+from camoflow.infra.store.cache import cache_limit, trim
+from camoflow.infra.store.datasets import Store
+from camoflow.infra.store.leases import working
+from camoflow.infra.store.locations import is_remote, open_storage
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

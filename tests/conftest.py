@@ -4,8 +4,8 @@ import pytest
 
 import camoflow  # noqa: F401 (turns the libraries' telemetry off before any is imported)
 from camoflow.components.datasets.blobs import MemoryBlobs
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.demo_images import draw_camouflage_demo, draw_litter_demo
+from camoflow.components.datasets.demo_images import draw_camouflage_demo, draw_litter_demo
+from camoflow.components.datasets.ingest.folder import read_folder
 from tests import tiny_models
 from tests.helpers import moto_server, new_bucket
 

@@ -1,7 +1,7 @@
 from prefect.client.base import PrefectHttpxSyncClient
 
-from camoflow.infra.prefect_login import prefect_login
-from camoflow.infra.services import find_service
+from camoflow.infra.services.lifecycle import find_service
+from camoflow.infra.services.prefect_login import prefect_login
 
 
 def prefect_api(workspace):

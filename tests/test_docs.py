@@ -15,13 +15,13 @@ from typer.main import get_command
 import camoflow
 from camoflow.components.architectures import ARCHITECTURES, model_class
 from camoflow.components.camdiff.settings import GENERATORS
-from camoflow.components.demo_images import draw_camouflage_demo
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.flows import settings
-from camoflow.flows.cli import app
-from camoflow.flows.options import spread_lists
-from camoflow.flows.recipes import JOBS
-from camoflow.infra.mongodb import find_mongod
+from camoflow.flows.cli.main import app
+from camoflow.flows.cli.options import spread_lists
+from camoflow.flows.recipes import settings
+from camoflow.flows.recipes.recipe import JOBS
+from camoflow.infra.services.mongodb import find_mongod
 from tests.helpers import ROOT, needs, video, write
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

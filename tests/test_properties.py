@@ -10,24 +10,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from camoflow.components.camdiff.generation import make_patch
-from camoflow.components.compositing import BLEND_MARGIN, alpha_of, composite, feather
 from camoflow.components.datasets.blobs import MemoryBlobs, load_added, load_image
-from camoflow.components.datasets.boxes import corners_of, decode_rle, encode_rle
-from camoflow.components.datasets.fitting import fit_boxes
+from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco, parse_coco
 from camoflow.components.datasets.formats.yolo import as_yolo, parse_yolo
-from camoflow.components.datasets.images import Preview, UnreadableImage, decode_image, encode_png, preview_image
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.location import location_of
-from camoflow.components.datasets.sample import Box, Dataset, Edit, Sample
-from camoflow.components.datasets.shards import Built
+from camoflow.components.datasets.ingest.fitting import fit_boxes
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.sample import Dataset, Edit, Sample
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.boxes import corners_of, decode_rle, encode_rle
+from camoflow.components.imaging.compositing import BLEND_MARGIN, alpha_of, composite, feather
+from camoflow.components.imaging.images import Preview, UnreadableImage, decode_image, encode_png, preview_image
+from camoflow.components.imaging.location import location_of
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.pseudo.rules import erase
-from camoflow.components.yaml_files import parse_yaml
-from camoflow.infra.blobs import StoredBlobs
-from camoflow.infra.manifest import version_of
-from camoflow.infra.storage import DiskStorage
-from camoflow.infra.store import Store
+from camoflow.components.support.yaml_files import parse_yaml
+from camoflow.infra.store.blobs import StoredBlobs
+from camoflow.infra.store.datasets import Store
+from camoflow.infra.store.disk import DiskStorage
+from camoflow.infra.store.manifest import version_of
 from tests.helpers import encoded, gps_tags, photo, write
 
 seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)

@@ -19,14 +19,14 @@ from camoflow.components.camdiff.generation import Job, Result, make_patch
 from camoflow.components.camdiff.inpainter import Inpainter
 from camoflow.components.camdiff.prompts import choose_subject, family, prompt_for, subjects_for
 from camoflow.components.camdiff.settings import DiffusionSettings
-from camoflow.components.compilation import may_compile
-from camoflow.components.compositing import MIN_VISIBLE_CHANGE, composite, is_blank, with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.images import Mask, Pixels, resize
 from camoflow.components.datasets.sample import Edit
-from camoflow.components.hashing import digest, seed_from
-from camoflow.components.parallel import in_threads
-from camoflow.components.rectangles import Rectangle, size_of, slices
+from camoflow.components.imaging.compositing import MIN_VISIBLE_CHANGE, composite, is_blank, with_alpha
+from camoflow.components.imaging.images import Mask, Pixels, resize
+from camoflow.components.imaging.shapes import Rectangle, size_of, slices
+from camoflow.components.nn.compilation import may_compile
+from camoflow.components.support.hashing import digest, seed_from
+from camoflow.components.support.threads import in_threads
 
 log = logging.getLogger(__name__)
 

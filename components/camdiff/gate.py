@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 
 from camoflow.components.camdiff.prompts import family
-from camoflow.components.datasets.images import Floats, Pixels
 from camoflow.components.errors import CamoflowError
-from camoflow.components.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint
+from camoflow.components.imaging.images import Floats, Pixels
+from camoflow.components.nn.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint
 
 # Without answers that mean "no object", CLIP would have to call an empty patch some animal.
 BACKGROUNDS = ("empty background", "leaves and grass", "sand and rocks", "tree bark", "water")

@@ -11,16 +11,17 @@ import numpy as np
 
 from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import GenerationSettings
-from camoflow.components.compositing import with_alpha
 from camoflow.components.datasets.blobs import Blobs, load_mask
-from camoflow.components.datasets.images import Pixels, encode_png
+from camoflow.components.datasets.built import Built, Outcome
 from camoflow.components.datasets.sample import Dataset, Edit, Finding, Sample
-from camoflow.components.datasets.shards import Built, Journal, Outcome, Work, run_in_shards
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
-from camoflow.components.hashing import digest, seed_from
-from camoflow.components.rectangles import Rectangle
-from camoflow.components.source_code import code_fingerprint
+from camoflow.components.imaging.compositing import with_alpha
+from camoflow.components.imaging.images import Pixels, encode_png
+from camoflow.components.imaging.shapes import Rectangle
+from camoflow.components.support.hashing import digest, seed_from
+from camoflow.components.support.resumable import Journal, Work, run_in_shards
+from camoflow.components.support.source_code import code_fingerprint
 
 _PATCH_MARKS = np.array([0, *[1] * 127, *[255] * 128], np.uint8)
 NO_REGION = "no cell beside the object is large enough"

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from camoflow.components.camdiff.settings import DiffusionSettings
 from camoflow.components.camdiff.unet import compile_unet, reuse_keys_and_values
-from camoflow.components.datasets.images import Mask, Pixels
-from camoflow.components.datasets.masks import as_grey
 from camoflow.components.errors import CamoflowError
-from camoflow.components.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint, weights_fingerprint
+from camoflow.components.imaging.images import Mask, Pixels
+from camoflow.components.imaging.masks import as_grey
+from camoflow.components.nn.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint, weights_fingerprint
 
 _HALF_PRECISION_FILES = ("*.json", "*.txt", "*/*.fp16.safetensors")
 _FULL_PRECISION_FILES = ("*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors")

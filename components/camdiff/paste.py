@@ -9,7 +9,12 @@ import numpy as np
 
 from camoflow.components.camdiff.generation import Job, Result, Side, make_patch, sides_of
 from camoflow.components.camdiff.settings import PasteSettings
-from camoflow.components.compositing import (
+from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
+from camoflow.components.datasets.leaks import find_leaks
+from camoflow.components.datasets.sample import Dataset, Edit, Sample
+from camoflow.components.datasets.splits import view_groups
+from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.compositing import (
     BLEND_MARGIN,
     MIN_VISIBLE_CHANGE,
     alpha_of,
@@ -22,15 +27,10 @@ from camoflow.components.compositing import (
     is_blank,
     texture_in_shape,
 )
-from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
-from camoflow.components.datasets.images import Pixels
-from camoflow.components.datasets.leaks import find_leaks
-from camoflow.components.datasets.sample import Dataset, Edit, Sample
-from camoflow.components.datasets.splits import view_groups
-from camoflow.components.errors import CamoflowError
-from camoflow.components.hashing import digest, fraction_from, seed_from
-from camoflow.components.parallel import in_threads
-from camoflow.components.rectangles import Rectangle, size_of, slices
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.shapes import Rectangle, size_of, slices
+from camoflow.components.support.hashing import digest, fraction_from, seed_from
+from camoflow.components.support.threads import in_threads
 
 TEST_SHARE = 0.2
 MAX_SPRITE_SIDE = 1024

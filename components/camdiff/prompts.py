@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from camoflow.components.hashing import pick
+from camoflow.components.support.hashing import pick
 
 COD10K_CLASSES = (
     "Ant", "Bat", "BatFish", "Bee", "Beetle", "Bird", "Bittern", "Bug", "Butterfly", "Cat", "Caterpillar",

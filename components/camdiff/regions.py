@@ -5,9 +5,9 @@ from itertools import pairwise, product
 import numpy as np
 
 from camoflow.components.camdiff.settings import GenerationSettings
-from camoflow.components.datasets.images import Mask
-from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.rectangles import Rectangle, area, size_of
+from camoflow.components.imaging.images import Mask
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import Rectangle, area, size_of
 
 SLIVER_ASPECT = 3
 MIN_SIDE = 8

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from camoflow.components.compilation import compiled
+from camoflow.components.nn.compilation import compiled
 
 
 class _PerPrompt(nn.Module):

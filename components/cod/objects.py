@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from camoflow.components.datasets.images import Pixels
-from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.datasets.sample import Box
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import MIN_LISTED_SCORE, Prediction
 
 LABEL = "camouflaged"

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from camoflow.components.cod.segmenter import Segmenter
-from camoflow.components.demo_images import draw_creature
+from camoflow.components.datasets.demo_images import draw_creature
 from camoflow.components.errors import CamoflowError
-from camoflow.components.files import scratch_beside
+from camoflow.components.support.files import scratch_beside
 
 TOLERANCE = 2e-3  # in probability
 

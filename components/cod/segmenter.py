@@ -11,16 +11,16 @@ from torch import Tensor, nn
 
 from camoflow.components.cod.objects import as_prediction
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
-from camoflow.components.datasets.images import Pixels, resize
-from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.training_data import TrainingData, by_photo
 from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import require_between
-from camoflow.components.hashing import pick
+from camoflow.components.imaging.images import Pixels, resize
+from camoflow.components.imaging.masks import as_grey
 from camoflow.components.metrics.masks import s_measure
 from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction, predict_samples
-from camoflow.components.tensors import as_batch
-from camoflow.components.training.data import TrainingData, by_photo
+from camoflow.components.nn.tensors import as_batch
+from camoflow.components.support.hashing import pick
 
 
 @dataclass(frozen=True)

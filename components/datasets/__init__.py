@@ -1,1 +1,1 @@
-"""The sample record, and how folders of images and labels become it."""
+"""The sample record, and what is done with sets of samples: splitting, reviewing, finding leaks and exporting."""

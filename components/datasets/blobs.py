@@ -5,11 +5,11 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import alpha_of, colours_of
-from camoflow.components.datasets.images import Mask, Pixels, decode_image
-from camoflow.components.datasets.masks import decode_mask
 from camoflow.components.datasets.sample import Edit, Sample
-from camoflow.components.hashing import content_hash
+from camoflow.components.imaging.compositing import alpha_of, colours_of
+from camoflow.components.imaging.images import Mask, Pixels, decode_image
+from camoflow.components.imaging.masks import decode_mask
+from camoflow.components.support.hashing import content_hash
 
 
 class Blobs(Protocol):

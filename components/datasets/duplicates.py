@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from camoflow.components.datasets.blobs import Blobs, load_mask
-from camoflow.components.datasets.images import Floats, Mask, Pixels, decode_image, resize
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.errors import DamagedFile
+from camoflow.components.imaging.images import Floats, Mask, Pixels, decode_image, resize
 
 _SIDE = 64
 _FREQUENCIES = 16

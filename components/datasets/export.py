@@ -5,13 +5,13 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.datasets.formats.yolo import as_yolo, yolo_description
-from camoflow.components.datasets.images import encode_png, open_image, orientation_of
-from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
-from camoflow.components.files import write_whole
-from camoflow.components.output_folder import whole_output
-from camoflow.components.parallel import in_threads
-from camoflow.components.progress import track
+from camoflow.components.imaging.images import encode_png, open_image, orientation_of
+from camoflow.components.imaging.masks import as_grey
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.output_folder import whole_output
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import in_threads
 
 
 def export_dataset(dataset: Dataset, blobs: Blobs, out: Path, format: str) -> list[Finding]:

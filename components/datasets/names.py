@@ -1,6 +1,7 @@
 """What file and folder names say: a class, a split, a role."""
 
 import re
+import unicodedata
 from functools import cache
 
 from camoflow.components.datasets.sample import Split
@@ -61,3 +62,8 @@ def folder_role(folder: str) -> tuple[str, str]:
                 return "".join(f"{part}/" for part in kept), "image" if word in _IMAGE_WORDS else word
     is_truth = bool(parts and _TRUTH_AMONG_WORDS.search(parts[-1]))
     return "".join(f"{part}/" for part in parts), "othergt" if is_truth else ""
+
+
+def as_text(path: str) -> str:
+    """One spelling for accents, which macOS stores decomposed; what is not valid Unicode becomes escapes."""
+    return unicodedata.normalize("NFC", path.encode(errors="backslashreplace").decode().replace("\\udc", "\\x"))

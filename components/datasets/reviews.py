@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from camoflow.components.datasets.boxes import corners_of, ious
-from camoflow.components.datasets.sample import Box, Dataset, Finding, Sample, identity_of
-from camoflow.components.datasets.shards import Built
+from camoflow.components.datasets.built import Built
+from camoflow.components.datasets.sample import Dataset, Finding, Sample, identity_of
+from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.shapes import Box
 
 REJECT, RIGHT, WRONG = "reject", "right", "wrong"
 UNLABELLED = ""  # the label of a drawn box whose class nobody gave

@@ -5,30 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from camoflow.components.hashing import digest
-from camoflow.components.rectangles import Rectangle
+from camoflow.components.imaging.shapes import Box, Rectangle
+from camoflow.components.support.hashing import digest
 
 Split = Literal["train", "validation", "test"]
 DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]
-
-
-@dataclass(frozen=True, slots=True)
-class Box:
-    """An object, in pixels of the decoded image. Predictions carry a score, and whether it passed the threshold."""
-
-    xyxy: tuple[float, float, float, float]
-    label: str
-    score: float | None = None
-    kept: bool = True
-    polygons: tuple[tuple[float, ...], ...] = ()  # x, y, x, y, …; an oriented box is one with four corners
-    rle: str | None = None  # COCO's compressed run lengths, at the image's size
-    crowd: bool = False
-
-    @property
-    def side(self) -> float:
-        """The longer one."""
-        return max(self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1])
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from camoflow.components.datasets.duplicates import same_view_pairs
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.hashing import fraction_from
+from camoflow.components.support.hashing import fraction_from
 
 VALIDATION_SHARE = 0.1
 

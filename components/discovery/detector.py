@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from camoflow.components.datasets.images import Floats, Pixels
-from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.training_data import TrainingData
+from camoflow.components.imaging.images import Floats, Pixels
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import HIT, BoxScore, score_boxes, summarise_boxes
 from camoflow.components.model import MIN_LISTED_SCORE, Model, ModelSettings, Prediction, predict_samples
-from camoflow.components.training.data import TrainingData
 
 MAX_DETECTIONS = 1000
 Detections = tuple[Floats, Floats]  # boxes × (left, top, right, bottom) in the image's pixels, and a score for each

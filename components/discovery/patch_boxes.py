@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from camoflow.components.datasets.images import Floats, Mask, Pixels
-from camoflow.components.datasets.masks import bounding_box
 from camoflow.components.discovery.detector import Detections
+from camoflow.components.imaging.images import Floats, Mask, Pixels
+from camoflow.components.imaging.masks import bounding_box
 
 
 def components(foreground: Mask) -> list[Mask]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from camoflow.components.datasets.boxes import areas, corners_of, intersections, ious
-from camoflow.components.datasets.images import Floats
-from camoflow.components.datasets.sample import Box
+from camoflow.components.imaging.boxes import areas, corners_of, intersections, ious
+from camoflow.components.imaging.images import Floats
+from camoflow.components.imaging.shapes import Box
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from scipy.special import rel_entr
 
-from camoflow.components.datasets.images import Floats, Pixels, resize
-from camoflow.components.parallel import batches
-from camoflow.components.tensors import as_batch
+from camoflow.components.imaging.images import Floats, Pixels, resize
+from camoflow.components.nn.tensors import as_batch
+from camoflow.components.support.threads import batches
 
 SPLITS = 10
 SHUFFLE_SEED = 2020

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from camoflow.components.datasets.images import Floats, Mask, Pixels
+from camoflow.components.imaging.images import Floats, Mask, Pixels
 from camoflow.components.metrics.weighted_f import weighted_f
 
 EPSILON = float(np.spacing(1))

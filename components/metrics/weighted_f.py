@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from camoflow.components.datasets.images import Floats, Mask, Pixels
-from camoflow.components.datasets.masks import bounding_box
+from camoflow.components.imaging.images import Floats, Mask, Pixels
+from camoflow.components.imaging.masks import bounding_box
 
 _RADIUS = 3
 _KERNEL = cv2.getGaussianKernel(2 * _RADIUS + 1, 5, cv2.CV_32F)

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.images import Floats, Mask
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device
 from camoflow.components.dino import PATCH, FrozenDino, patch_grid
-from camoflow.components.discovery.pyramid import DEPTHS, WINDOW, levels
+from camoflow.components.imaging.images import Floats, Mask
+from camoflow.components.pseudo.pyramid import DEPTHS, WINDOW, levels
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 

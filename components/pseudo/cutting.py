@@ -6,15 +6,14 @@ import cv2
 import numpy as np
 import torch
 
-from camoflow.components.compositing import at_most
-from camoflow.components.datasets.boxes import shape_mask
-from camoflow.components.datasets.images import Floats, Mask, Pixels, resize
-from camoflow.components.datasets.sample import Box
-from camoflow.components.parallel import batches
-from camoflow.components.progress import track
-from camoflow.components.rectangles import Rectangle, size_of, slices
-from camoflow.components.tensors import as_batch, normalise
-from camoflow.components.weights import locate_weights
+from camoflow.components.imaging.boxes import shape_mask
+from camoflow.components.imaging.compositing import at_most
+from camoflow.components.imaging.images import Floats, Mask, Pixels, resize
+from camoflow.components.imaging.shapes import Box, Rectangle, size_of, slices
+from camoflow.components.nn.tensors import as_batch, normalise
+from camoflow.components.nn.weights import locate_weights
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import batches
 
 _CELLS = 4  # the encoder costs seconds an image whatever is in it, so examples share one, in a grid this wide
 _CONTEXT = 0.2  # of the box, on each side

@@ -7,20 +7,21 @@ from functools import lru_cache, partial
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import at_most
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
-from camoflow.components.datasets.boxes import box_of_mask
+from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.duplicates import thumbprint
-from camoflow.components.datasets.images import encode_jpeg
 from camoflow.components.datasets.sample import Dataset, Sample, Split, Synthesis
-from camoflow.components.datasets.shards import Built, Journal, Work, run_in_shards
 from camoflow.components.datasets.splits import VALIDATION_SHARE, validation_flags
-from camoflow.components.hashing import digest, seed_from
-from camoflow.components.parallel import in_threads
+from camoflow.components.imaging.boxes import box_of_mask
+from camoflow.components.imaging.compositing import at_most
+from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.pseudo.request import Request, sprite_of, zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
-from camoflow.components.source_code import code_fingerprint
+from camoflow.components.support.hashing import digest, seed_from
+from camoflow.components.support.resumable import Journal, Work, run_in_shards
+from camoflow.components.support.source_code import code_fingerprint
+from camoflow.components.support.threads import in_threads
 
 
 @dataclass(frozen=True)

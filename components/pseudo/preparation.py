@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from camoflow.components.datasets.blobs import Blobs
-from camoflow.components.datasets.masks import encode_mask
+from camoflow.components.imaging.masks import encode_mask
 from camoflow.components.pseudo.cleaning import ObjectFinder
 from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.generation import sprites_of

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from camoflow.components.compositing import composite, cut_out
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
-from camoflow.components.datasets.boxes import shape_mask
-from camoflow.components.datasets.images import Mask, Pixels, decode_image
-from camoflow.components.datasets.masks import bounding_box, encode_mask
-from camoflow.components.datasets.sample import Box, Dataset, Sample
+from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
-from camoflow.components.hashing import digest
-from camoflow.components.pictures import contact_sheet
+from camoflow.components.imaging.boxes import shape_mask
+from camoflow.components.imaging.compositing import composite, cut_out
+from camoflow.components.imaging.drawing import contact_sheet
+from camoflow.components.imaging.images import Mask, Pixels, decode_image
+from camoflow.components.imaging.masks import bounding_box, encode_mask
+from camoflow.components.imaging.shapes import Box
+from camoflow.components.support.hashing import digest
 
 DEFAULT_SHOTS = 10
 MAX_EXAMPLES = 100

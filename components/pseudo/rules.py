@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import alpha_of, at_most, colours_of, fit_within, with_alpha
-from camoflow.components.datasets.images import Mask, Pixels
-from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.hashing import pick
-from camoflow.components.rectangles import slices
+from camoflow.components.imaging.compositing import alpha_of, at_most, colours_of, fit_within, with_alpha
+from camoflow.components.imaging.images import Mask, Pixels
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import slices
+from camoflow.components.support.hashing import pick
 
 _PLACES_TRIED = 8
 _SHARES = np.linspace(0, 1, 256)

@@ -8,12 +8,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from camoflow.components.compositing import alpha_of, composite, feather, texture_in_shape
-from camoflow.components.datasets.images import Mask, Pixels, resize
-from camoflow.components.hashing import pick
+from camoflow.components.imaging.compositing import alpha_of, composite, feather, texture_in_shape
+from camoflow.components.imaging.images import Mask, Pixels, resize
+from camoflow.components.imaging.shapes import Rectangle, size_of
 from camoflow.components.pseudo.rules import erase, vary_object
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.components.rectangles import Rectangle, size_of
+from camoflow.components.support.hashing import pick
 
 MIN_OBJECT_SIDE = 13
 MIN_VISIBLE = 0.55  # of an object, after the frame and later objects have taken their share

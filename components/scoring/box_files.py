@@ -4,17 +4,18 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from camoflow.components.datasets.box_layout import ImageIndex
 from camoflow.components.datasets.formats.coco import MAX_COCO_BYTES, CocoImage, parse_coco
 from camoflow.components.datasets.formats.labels import BadLabel, read_label_file
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.layout import Entry
-from camoflow.components.datasets.sample import Box, Finding
+from camoflow.components.datasets.ingest.box_layout import ImageIndex
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.ingest.layout import Entry
+from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, DamagedFile, unknown
-from camoflow.components.hashing import content_hash
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.scoring.evaluation import mean_by_name
 from camoflow.components.scoring.map_files import Scored
+from camoflow.components.support.hashing import content_hash
 
 
 class _Unkept:

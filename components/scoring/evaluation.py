@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from camoflow.components.datasets.blobs import Blobs, load_added, load_mask
-from camoflow.components.datasets.images import Pixels, decode_image
 from camoflow.components.datasets.leaks import Leaks
-from camoflow.components.datasets.sample import Box, Sample
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.imaging.images import Pixels, decode_image
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
-from camoflow.components.parallel import FAR_AHEAD, in_threads
-from camoflow.components.progress import track
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
 Metrics = dict[str, float]
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from camoflow.components.datasets.images import UnreadableImage, decode_image, read_source
-from camoflow.components.datasets.layout import maps_by_name, recognise_masks
-from camoflow.components.datasets.listing import files_at, list_files
-from camoflow.components.datasets.masks import decode_mask
+from camoflow.components.datasets.ingest.layout import maps_by_name, recognise_masks
+from camoflow.components.datasets.ingest.listing import files_at, list_files
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.images import UnreadableImage, decode_image, read_source
+from camoflow.components.imaging.masks import decode_mask
 from camoflow.components.metrics.masks import MaskScore, per_image, score_mask, summarise
-from camoflow.components.parallel import FAR_AHEAD, in_threads
-from camoflow.components.progress import track
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
 
 @dataclass(frozen=True)

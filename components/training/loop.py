@@ -14,15 +14,15 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
-from camoflow.components.compilation import may_compile
+from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import CamoflowError
-from camoflow.components.files import write_whole
-from camoflow.components.hashing import seed_from
 from camoflow.components.model import Batch, Example, Model
-from camoflow.components.parallel import batches, in_threads
-from camoflow.components.progress import track
-from camoflow.components.training.data import TrainingData
+from camoflow.components.nn.compilation import may_compile
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.hashing import seed_from
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import batches, in_threads
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.hashing import digest
-from camoflow.components.source_code import code_fingerprint
-from camoflow.flows.data import open_data
-from camoflow.flows.predictor import Predictor, open_model
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.source_code import code_fingerprint
+from camoflow.flows.inputs.data import open_data
+from camoflow.flows.inputs.predictor import Predictor, open_model
 from camoflow.flows.steps.evaluate import score_dataset, truth_for
 from camoflow.flows.steps.ingest import Source
-from camoflow.infra.services import running
+from camoflow.infra.services.lifecycle import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.samples import Shown, Verdict
 from camoflow.infra.viewer.tags import keep_all_tags

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from camoflow.components.errors import CamoflowError, DamagedFile
-from camoflow.components.progress import track
+from camoflow.components.support.progress import track
+from camoflow.flows.inputs.publishing import versions_of
 from camoflow.flows.steps.ingest import read_source_again
-from camoflow.flows.steps.publishing import versions_of
-from camoflow.infra import decisions, holds, reviews
-from camoflow.infra.registry import Registry
-from camoflow.infra.storage import keys
-from camoflow.infra.store import DatasetVersion, Store
-from camoflow.infra.tracking import Tracker
+from camoflow.infra.retention import holds
+from camoflow.infra.store import reviews
+from camoflow.infra.store.datasets import DatasetVersion, Store
+from camoflow.infra.store.storage import keys
+from camoflow.infra.tracking import decisions
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace, reads_store
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from pathlib import Path
 from camoflow.components.datasets.export import FORMATS, export_dataset
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
-from camoflow.flows.data import open_data
+from camoflow.flows.inputs.data import open_data
 from camoflow.flows.steps.ingest import Source
-from camoflow.infra.store import DatasetVersion
+from camoflow.infra.store.datasets import DatasetVersion
 from camoflow.infra.workspace import Workspace, reads_store
 
 

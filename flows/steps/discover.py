@@ -6,19 +6,19 @@ from typing import Any
 
 from camoflow.components.architectures import model_class
 from camoflow.components.datasets.sample import Finding
-from camoflow.components.datasets.video import check_every
 from camoflow.components.errors import unknown
-from camoflow.components.output_folder import refuse_clashes
-from camoflow.components.prediction.outputs import OUTPUTS, write_predictions
-from camoflow.components.prediction.survey import Survey, survey_at, survey_of
+from camoflow.components.imaging.video import check_every
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
-from camoflow.flows.data import open_data, source_path
-from camoflow.flows.predictor import open_model
+from camoflow.components.support.output_folder import refuse_clashes
+from camoflow.components.survey.outputs import OUTPUTS, write_predictions
+from camoflow.components.survey.photos import Survey, survey_at, survey_of
+from camoflow.flows.inputs.data import open_data, source_path
+from camoflow.flows.inputs.predictor import open_model
+from camoflow.flows.judging.retraining import Comparison
+from camoflow.flows.steps.generate_pseudo import SHEET, generate_pseudo, request_label, sheet_file
 from camoflow.flows.steps.ingest import Source
-from camoflow.flows.steps.pseudo import SHEET, generate_pseudo, request_label, sheet_file
-from camoflow.flows.steps.retraining import Comparison
 from camoflow.flows.steps.train import check_model, train
-from camoflow.infra.store import check_name
+from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from secrets import token_hex
 
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.storage import DiskStorage, Storage
+from camoflow.infra.store.disk import DiskStorage
+from camoflow.infra.store.storage import Storage
 from camoflow.infra.workspace import Workspace
 
 _LOW_DISK_BYTES = 5e9
@@ -101,7 +102,7 @@ def _device() -> str:
 
 
 def _mongodb() -> str:
-    from camoflow.infra.mongodb import describe_database
+    from camoflow.infra.services.mongodb import describe_database
 
     return describe_database()
 

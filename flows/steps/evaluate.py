@@ -7,19 +7,20 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from camoflow.components.datasets.images import Pixels
+from camoflow.components.datasets.illustration import illustrate
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import CamoflowError, DamagedFile
-from camoflow.components.files import as_csv
-from camoflow.components.hashing import digest
-from camoflow.components.pictures import contact_sheet, illustrate
+from camoflow.components.imaging.drawing import contact_sheet
+from camoflow.components.imaging.images import Pixels
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.scoring.evaluation import DatasetScores, score_detections, score_maps, worst_cases
-from camoflow.components.source_code import code_fingerprint
-from camoflow.flows.data import Data, Sources, open_all, with_distinct_labels
-from camoflow.flows.predictor import Predictor, open_model
-from camoflow.infra.tracking import Run, Tracker
+from camoflow.components.support.files import as_csv
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.source_code import code_fingerprint
+from camoflow.flows.inputs.data import Data, Sources, open_all, with_distinct_labels
+from camoflow.flows.inputs.predictor import Predictor, open_model
+from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace, reads_store
 
 log = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from camoflow.components.errors import require
-from camoflow.infra.garbage import GRACE_SECONDS, Garbage, delete_garbage, find_garbage, needed_by_models
-from camoflow.infra.holds import all_holds
-from camoflow.infra.leases import collecting
-from camoflow.infra.registry import Registry
-from camoflow.infra.storage import DiskStorage
-from camoflow.infra.store import Store
-from camoflow.infra.tracking import Tracker
+from camoflow.infra.retention.garbage import GRACE_SECONDS, Garbage, delete_garbage, find_garbage, needed_by_models
+from camoflow.infra.retention.holds import all_holds
+from camoflow.infra.store.datasets import Store
+from camoflow.infra.store.disk import DiskStorage
+from camoflow.infra.store.leases import collecting
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace
 
 # FiftyOne's files are left to the size limit, as the App may be showing them.

@@ -4,19 +4,20 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from camoflow.components.datasets.ingestion import read_folder, reading_key
-from camoflow.components.datasets.layout import Entry
-from camoflow.components.datasets.listing import as_text
-from camoflow.components.datasets.reading import reader
+from camoflow.components.datasets.built import Built, Outcome
+from camoflow.components.datasets.ingest.folder import read_folder, reading_key
+from camoflow.components.datasets.ingest.layout import Entry
+from camoflow.components.datasets.ingest.reading import reader
+from camoflow.components.datasets.names import as_text
 from camoflow.components.datasets.sample import Dataset, some_of_each
-from camoflow.components.datasets.shards import Built, Outcome, Work
-from camoflow.components.datasets.video import check_every, is_video_file
 from camoflow.components.errors import CamoflowError, require
-from camoflow.flows.cores import on_cores
-from camoflow.flows.steps.publishing import Published, publish
-from camoflow.infra.mirror import mirror
-from camoflow.infra.storage import is_remote
-from camoflow.infra.store import DatasetVersion, check_name
+from camoflow.components.imaging.video import check_every, is_video_file
+from camoflow.components.support.resumable import Work
+from camoflow.flows.execution.processes import on_cores
+from camoflow.flows.inputs.publishing import Published, publish
+from camoflow.infra.store.datasets import DatasetVersion, check_name
+from camoflow.infra.store.locations import is_remote
+from camoflow.infra.store.mirror import mirror
 from camoflow.infra.workspace import Workspace, uses_store
 
 Source = str | PathLike[str]  # a dataset's name, name@version, or a folder
@@ -66,7 +67,7 @@ def read_source_again(workspace: Workspace, entry: DatasetVersion) -> Built:
 
 
 def _local_copy(workspace: Workspace, path: Source) -> Path:
-    return mirror(workspace, str(path)) if is_remote(path) else Path(path).expanduser().resolve()
+    return mirror(str(path), workspace.cache("sources")) if is_remote(path) else Path(path).expanduser().resolve()
 
 
 def _read(

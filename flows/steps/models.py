@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.errors import CamoflowError
-from camoflow.flows.predictor import open_model
-from camoflow.infra.registry import RegisteredModel, Registry
-from camoflow.infra.tracking import Tracker
+from camoflow.flows.inputs.predictor import open_model
+from camoflow.infra.tracking.registry import RegisteredModel, Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace
 
 

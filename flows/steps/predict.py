@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from camoflow.components.datasets.video import check_every
-from camoflow.components.output_folder import refuse_clashes
-from camoflow.components.prediction.outputs import OUTPUTS, Predicted, write_predictions
-from camoflow.components.prediction.survey import survey_at
-from camoflow.flows.predictor import open_model
+from camoflow.components.imaging.video import check_every
+from camoflow.components.support.output_folder import refuse_clashes
+from camoflow.components.survey.outputs import OUTPUTS, Predicted, write_predictions
+from camoflow.components.survey.photos import survey_at
+from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.steps.ingest import Source
 from camoflow.infra.workspace import Workspace, reads_store
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge
-from camoflow.flows.data import open_data
-from camoflow.flows.predictor import open_registered
-from camoflow.flows.steps.contest import Rivals, validation_photos
-from camoflow.infra.decisions import Action, Decision, History, record
-from camoflow.infra.holds import update_hold
-from camoflow.infra.registry import RegisteredModel, Registry
-from camoflow.infra.tracking import Run, Tracker
+from camoflow.flows.inputs.data import open_data
+from camoflow.flows.inputs.predictor import open_registered
+from camoflow.flows.judging.contest import Rivals, validation_photos
+from camoflow.infra.retention.holds import update_hold
+from camoflow.infra.tracking.decisions import Action, Decision, History, record
+from camoflow.infra.tracking.registry import RegisteredModel, Registry
+from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace, reads_store, uses_store
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from camoflow.components.errors import CamoflowError, unknown
-from camoflow.infra import decisions
-from camoflow.infra.decisions import History
-from camoflow.infra.garbage import Garbage, delete_garbage, find_garbage, needed_by_models
-from camoflow.infra.holds import all_holds, update_hold
-from camoflow.infra.leases import collecting
-from camoflow.infra.registry import RegisteredModel, Registry
-from camoflow.infra.storage import keys
-from camoflow.infra.store import Store
-from camoflow.infra.tracking import Tracker
+from camoflow.infra.retention.garbage import Garbage, delete_garbage, find_garbage, needed_by_models
+from camoflow.infra.retention.holds import all_holds, update_hold
+from camoflow.infra.store.datasets import Store
+from camoflow.infra.store.leases import collecting
+from camoflow.infra.store.storage import keys
+from camoflow.infra.tracking import decisions
+from camoflow.infra.tracking.decisions import History
+from camoflow.infra.tracking.registry import RegisteredModel, Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace
 
 KINDS = ("dataset", "model")

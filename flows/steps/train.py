@@ -15,28 +15,29 @@ from filelock import FileLock
 
 from camoflow.components.architectures import architecture_fingerprint, model_class, new_model
 from camoflow.components.checkpoint import save_checkpoint
+from camoflow.components.datasets.illustration import illustrate
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset
+from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError, require
-from camoflow.components.hashing import digest
+from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.model import Model, ModelSettings, predict_samples
-from camoflow.components.pictures import contact_sheet, illustrate
 from camoflow.components.pseudo.request import choose_label
-from camoflow.components.source_code import code_fingerprint
-from camoflow.components.training.data import TrainingData, split_for_training
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.training.loop import fit
-from camoflow.flows.data import Data, Sources, open_all
-from camoflow.flows.ranks import train_on_ranks
-from camoflow.flows.settings import build_settings
+from camoflow.flows.execution.ddp import train_on_ranks
+from camoflow.flows.inputs.data import Data, Sources, open_all
+from camoflow.flows.inputs.publishing import rejected
+from camoflow.flows.inputs.reviews import collect_reviews
+from camoflow.flows.judging.retraining import Comparison, register
+from camoflow.flows.recipes.settings import build_settings
 from camoflow.flows.steps.ingest import Source
-from camoflow.flows.steps.publishing import rejected
-from camoflow.flows.steps.retraining import Comparison, register
-from camoflow.flows.steps.reviews import collect_reviews
-from camoflow.infra.manifest import version_of
-from camoflow.infra.registry import RegisteredModel, Registry
-from camoflow.infra.store import check_name
-from camoflow.infra.tracking import Run, Tracker
+from camoflow.infra.store.datasets import check_name
+from camoflow.infra.store.manifest import version_of
+from camoflow.infra.tracking.registry import RegisteredModel, Registry
+from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace, uses_store
 
 _PICTURES = 12

@@ -10,8 +10,8 @@ from email.message import Message
 from typing import Any
 from unittest.mock import patch
 
-from camoflow.infra.mongodb import database
-from camoflow.infra.services import LOOPBACK, Service
+from camoflow.infra.services.lifecycle import LOOPBACK, Service
+from camoflow.infra.services.mongodb import database
 from camoflow.infra.viewer.media import follow_move, may_have_moved
 from camoflow.infra.workspace import Workspace
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from camoflow.components.files import write_whole
+from camoflow.components.support.files import write_whole
 from camoflow.infra.viewer.tags import every_slice, fields_of
 from camoflow.infra.workspace import Workspace
 

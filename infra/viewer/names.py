@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from camoflow.components.hashing import digest
+from camoflow.components.support.hashing import digest
 
 DATASET = "camoflow_dataset"  # in a view's info: the name of the stored dataset that it shows
 

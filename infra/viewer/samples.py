@@ -6,15 +6,16 @@ from typing import Any
 
 from camoflow.components.datasets.blobs import load_added, load_mask
 from camoflow.components.datasets.export import whole_file
-from camoflow.components.datasets.images import encode_png
-from camoflow.components.datasets.location import Location
-from camoflow.components.datasets.masks import as_grey
 from camoflow.components.datasets.reviews import Review
-from camoflow.components.datasets.sample import Box, Sample
-from camoflow.components.files import write_whole
-from camoflow.components.hashing import content_hash
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.imaging.images import encode_png
+from camoflow.components.imaging.location import Location
+from camoflow.components.imaging.masks import as_grey
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
 from camoflow.components.scoring.evaluation import SavedPrediction
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.hashing import content_hash
 from camoflow.infra.viewer.tags import OWN_TAGS, RECORD
 from camoflow.infra.workspace import Workspace
 

@@ -12,9 +12,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from camoflow.components.datasets.reviews import UNLABELLED, Review, ReviewChange, TaggedBox
-from camoflow.components.datasets.sample import Box, Sample
-from camoflow.infra.reviews import record_changes, reviews_of
-from camoflow.infra.store import Store
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.imaging.shapes import Box
+from camoflow.infra.store.datasets import Store
+from camoflow.infra.store.reviews import record_changes, reviews_of
 from camoflow.infra.viewer.names import dataset_shown_by
 
 OWN_TAGS = ("rejected", "leaked", "unedited")

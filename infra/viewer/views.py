@@ -5,12 +5,12 @@ from typing import Any
 
 from filelock import FileLock
 
-from camoflow.components.datasets.location import Location, location_of
 from camoflow.components.errors import CamoflowError
-from camoflow.components.parallel import in_threads
-from camoflow.components.pictures import ADDED, PREDICTED, TRUTH, Colour
-from camoflow.components.progress import track
-from camoflow.infra.reviews import reviews_of
+from camoflow.components.imaging.drawing import ADDED, PREDICTED, TRUTH, Colour
+from camoflow.components.imaging.location import Location, location_of
+from camoflow.components.support.progress import track
+from camoflow.components.support.threads import in_threads
+from camoflow.infra.store.reviews import reviews_of
 from camoflow.infra.viewer.media import has_its_files
 from camoflow.infra.viewer.names import DATASET, view_name
 from camoflow.infra.viewer.samples import Shown, as_fiftyone, write_files

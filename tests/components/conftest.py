@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from camoflow.components.architectures import model_class, new_model
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare
 from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples

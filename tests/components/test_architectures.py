@@ -9,9 +9,9 @@ import torch
 
 from camoflow.components.architectures import ARCHITECTURES, model_class, parameter_count
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
+from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import predictions
-from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import needs, photo
 

@@ -7,11 +7,12 @@ from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.datasets.blobs import load_image, load_mask
-from camoflow.components.datasets.boxes import box_of_mask
-from camoflow.components.datasets.images import decode_image, encode_png
-from camoflow.components.datasets.masks import bounding_box, encode_mask
-from camoflow.components.datasets.sample import Box, Dataset
+from camoflow.components.datasets.sample import Dataset
 from camoflow.components.datasets.splits import validation_flags
+from camoflow.components.imaging.boxes import box_of_mask
+from camoflow.components.imaging.images import decode_image, encode_png
+from camoflow.components.imaging.masks import bounding_box, encode_mask
+from camoflow.components.imaging.shapes import Box
 from camoflow.data_contracts.contracts import ContractError, check_generated, check_ingested, check_pseudo, enforce
 from camoflow.data_contracts.facts import ingested_facts
 from camoflow.data_contracts.suites import ingested_suite

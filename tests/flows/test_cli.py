@@ -10,9 +10,9 @@ from PIL import Image
 import camoflow
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
-from camoflow.flows.display import show_findings
-from camoflow.flows.options import spread_lists
-from camoflow.flows.recipes import TEMPLATES, init, read_recipe
+from camoflow.flows.cli.display import show_findings
+from camoflow.flows.cli.options import spread_lists
+from camoflow.flows.recipes.recipe import TEMPLATES, init, read_recipe
 from tests.helpers import cli, encoded, photo, write
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import camoflow
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.blobs import blob_key
-from camoflow.infra.storage import keys
+from camoflow.infra.store.blobs import blob_key
+from camoflow.infra.store.storage import keys
 from camoflow.infra.workspace import Workspace
 from tests.helpers import blob_mask, cli, photo, write
 

@@ -3,13 +3,13 @@
 import pytest
 
 import camoflow
-from camoflow.components.demo_images import draw_camouflage_demo
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.promotion import is_worse
-from camoflow.flows.display import show_trained
+from camoflow.flows.cli.display import show_trained
 from camoflow.flows.steps.promotion import consider
-from camoflow.infra.registry import Registry
-from camoflow.infra.tracking import Tracker
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from tests.helpers import write
 
 GOOD, BAD = {"epochs": 8, "learning_rate": 1e-2, "batch_size": 4}, {"epochs": 1, "learning_rate": 1e-7}

@@ -14,9 +14,9 @@ import pytest
 
 import camoflow
 from benchmarks.crashes import STAGES, Crashes
-from camoflow.flows.cores import MIN_JOBS
+from camoflow.flows.execution.processes import MIN_JOBS
 from camoflow.infra.processes import find_process
-from camoflow.infra.storage import keys
+from camoflow.infra.store.storage import keys
 from camoflow.infra.workspace import Workspace
 from tests.helpers import COMMAND, cli, free_port, new_bucket, photo, wait_for, write
 
@@ -140,7 +140,7 @@ def test_two_dask_workers_that_share_only_s3_survive_a_kill_and_match_one_proces
 
 
 def test_two_gloo_ranks_train_one_model(workspace, drawn, tiny):
-    from camoflow.infra.tracking import Tracker
+    from camoflow.infra.tracking.runs import Tracker
 
     trained = camoflow.train(
         "dinocod", drawn / "train", "moths", processes=2, **tiny.settings("dinocod") | {"epochs": 4}
@@ -167,7 +167,7 @@ def test_the_processes_of_a_killed_command_end_too(workspace, tmp_path):
 _DIES_AT = """
 import os, pkgutil, signal, sys
 from unittest.mock import patch
-from camoflow.flows.cli import main
+from camoflow.flows.cli.main import main
 
 target, fatal_call, death = sys.argv[1], int(sys.argv[2]), signal.Signals[sys.argv[3]]
 function, calls = pkgutil.resolve_name(target), []
@@ -212,7 +212,7 @@ def test_an_interrupted_export_does_not_block_its_rerun(workspace, drawn, tmp_pa
 def test_a_killed_predict_leaves_no_results_and_does_not_block_its_rerun(workspace, drawn, tiny, tmp_path):
     out = tmp_path / "out"
     arguments = ["predict", "tokencut", drawn / "litter/scenes", "--out", out, "--backbone", tiny.vit]
-    die_at("camoflow.components.prediction.outputs.write_whole", 4, "SIGKILL", *arguments)
+    die_at("camoflow.components.survey.outputs.write_whole", 4, "SIGKILL", *arguments)
     assert not list(out.glob("[!.]*"))
     assert camoflow.predict("tokencut", drawn / "litter/scenes", out, backbone=tiny.vit).images == 8
     assert sorted(entry.name for entry in out.iterdir()) == ["detections.csv", "detections.json", "overlays"]

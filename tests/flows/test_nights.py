@@ -25,10 +25,10 @@ from filelock import FileLock
 import camoflow
 from benchmarks.contention import competing_writer
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.prefect_server import prefect_service, worker_service
 from camoflow.infra.processes import find_process
-from camoflow.infra.services import UNTIL_DOWN, Service, find_service, join, running
-from camoflow.infra.services import wait_for as wait_for_service
+from camoflow.infra.services.lifecycle import UNTIL_DOWN, Service, find_service, join, running
+from camoflow.infra.services.lifecycle import wait_for as wait_for_service
+from camoflow.infra.services.prefect_server import prefect_service, worker_service
 from camoflow.infra.workspace import Workspace
 from tests.helpers import COMMAND, camdiff_recipe, chromium, cli, needs, service_processes, wait_for
 from tests.prefect_api import prefect_api
@@ -69,7 +69,7 @@ def teams_mlflow(folder):
 def site(tmp_path_factory, drawn, tiny):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-    from camoflow.flows.orchestration import prefect_server
+    from camoflow.flows.execution.prefect_flows import prefect_server
 
     project = tmp_path_factory.mktemp("team") / "project"
     project.mkdir()
@@ -79,7 +79,7 @@ def site(tmp_path_factory, drawn, tiny):
         patch.setenv("CAMOFLOW_HOME", str(project / ".camoflow"))
         patch.setenv("MLFLOW_TRACKING_URI", mlflow)
         patch.setenv("PREFECT_WORKER_QUERY_SECONDS", "1")
-        patch.setattr("camoflow.infra.mongodb.find_mongod", lambda: None)
+        patch.setattr("camoflow.infra.services.mongodb.find_mongod", lambda: None)
         workspace = Workspace.current()
         stack.callback(camoflow.down)
         camoflow.up()
@@ -174,7 +174,7 @@ def test_schedule_refuses_a_night_that_could_never_run(workspace, tmp_path, draw
 
 
 def test_schedule_prints_the_next_run_and_a_link(site, capsys):
-    from camoflow.flows.display import show_scheduled
+    from camoflow.flows.cli.display import show_scheduled
 
     scheduled = camoflow.schedule(site.recipe, ONCE_IN_FOUR_YEARS, timezone="Asia/Tokyo")
     show_scheduled(scheduled)
@@ -187,7 +187,7 @@ def test_schedule_prints_the_next_run_and_a_link(site, capsys):
 
 @pytest.mark.parametrize("switch", ["deployment", "schedule"])
 def test_a_paused_schedule_stays_paused_until_it_is_resumed(site, switch, capsys):
-    from camoflow.flows.display import show_scheduled
+    from camoflow.flows.cli.display import show_scheduled
 
     def will_run():
         (deployment,) = ask(site.workspace, "deployments")

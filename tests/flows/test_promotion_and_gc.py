@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import camoflow
-from camoflow.components.demo_images import draw_camouflage_demo
+from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.promotion import judge
-from camoflow.flows.predictor import open_model
+from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.steps.promotion import consider
-from camoflow.infra.decisions import decisions
-from camoflow.infra.storage import keys
+from camoflow.infra.store.storage import keys
+from camoflow.infra.tracking.decisions import decisions
 from tests.helpers import blob_mask, photo, write
 
 
@@ -109,7 +109,7 @@ def test_doctor_says_how_to_fix_what_is_missing(workspace, monkeypatch):
         raise OSError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
-    monkeypatch.setattr("camoflow.infra.mongodb.find_mongod", lambda: None)
+    monkeypatch.setattr("camoflow.infra.services.mongodb.find_mongod", lambda: None)
     checks = camoflow.doctor()
     assert checks["storage"].ok
     assert "FIFTYONE_DATABASE_URI" in checks["mongodb"].detail
@@ -118,6 +118,6 @@ def test_doctor_says_how_to_fix_what_is_missing(workspace, monkeypatch):
 
 
 def test_browsing_without_a_working_database_names_the_log_and_the_way_out(workspace, drawn, monkeypatch):
-    monkeypatch.setattr("camoflow.infra.mongodb.find_mongod", lambda: sys.executable)
+    monkeypatch.setattr("camoflow.infra.services.mongodb.find_mongod", lambda: sys.executable)
     with pytest.raises(CamoflowError, match=r"mongodb\.log.*FIFTYONE_DATABASE_URI"):
         camoflow.browse(drawn / "test", serve=False)

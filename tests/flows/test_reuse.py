@@ -13,11 +13,11 @@ import torch
 import camoflow
 from camoflow.components.architectures import new_model
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
-from camoflow.components.cod.dinocod import DinoCodSettings
+from camoflow.components.cod.dinocod.model import DinoCodSettings
 from camoflow.components.errors import CamoflowError
-from camoflow.components.source_code import modules_fingerprint
-from camoflow.infra.registry import Registry
-from camoflow.infra.tracking import Tracker
+from camoflow.components.support.source_code import modules_fingerprint
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from tests.helpers import ROOT, cli, install_plugin, write
 
 
@@ -68,7 +68,7 @@ def test_a_change_to_the_prediction_code_scores_anew(workspace, drawn, tiny, tmp
     camoflow.train("dinocod", drawn / "train", "moths", **tiny.settings("dinocod"))
     before = camoflow.evaluate("moths", drawn / "test").datasets["test"].metrics
     shutil.copytree(ROOT / "camoflow", tmp_path / "edited/camoflow", ignore=shutil.ignore_patterns("__pycache__"))
-    with (tmp_path / "edited/camoflow/components/cod/dinocod.py").open("a") as file:
+    with (tmp_path / "edited/camoflow/components/cod/dinocod/model.py").open("a") as file:
         file.write("\nDinoCod.squash = lambda self, pixels: Segmenter.squash(self, 255 - pixels)\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "edited"))
     after = cli("evaluate", "moths", "--data", drawn / "test", "--json")
@@ -107,10 +107,10 @@ def test_a_schedulers_config_is_part_of_what_was_generated(workspace, drawn, tin
 
 
 def test_the_segmenters_weights_are_part_of_a_request_only_if_it_needs_them(workspace, drawn, tmp_path):
-    from camoflow.components.datasets.ingestion import read_folder
+    from camoflow.components.datasets.ingest.folder import read_folder
     from camoflow.components.pseudo.request import Request
     from camoflow.components.pseudo.settings import PseudoSettings
-    from camoflow.flows.steps.pseudo import _preparation_key
+    from camoflow.flows.steps.generate_pseudo import _preparation_key
 
     def key(examples, weights):
         write(tmp_path, {"model.safetensors": weights})

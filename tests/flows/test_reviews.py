@@ -9,10 +9,10 @@ import pytest
 
 import camoflow
 from camoflow.components.datasets.reviews import ReviewChange, reviewed_boxes
-from camoflow.components.datasets.sample import Box
-from camoflow.flows.steps.reviews import collect_reviews
-from camoflow.infra.mongodb import find_mongod
-from camoflow.infra.reviews import all_reviews, record_changes, reviews_of
+from camoflow.components.imaging.shapes import Box
+from camoflow.flows.inputs.reviews import collect_reviews
+from camoflow.infra.services.mongodb import find_mongod
+from camoflow.infra.store.reviews import all_reviews, record_changes, reviews_of
 from camoflow.infra.viewer.connection import connected, load_fiftyone
 from camoflow.infra.viewer.tags import RECORD
 from camoflow.infra.workspace import Workspace
@@ -113,7 +113,7 @@ def test_the_views_of_a_moved_workspace_show_its_own_files(workspace, drawn, tmp
 
 @pytest.mark.parametrize("generated_too", [False, True])
 def test_a_rejected_original_does_not_train_when_its_dataset_is_given_by_name(workspace, drawn, tiny, generated_too):
-    from camoflow.flows.predictor import open_model
+    from camoflow.flows.inputs.predictor import open_model
 
     data = [camoflow.ingest(drawn / "train", "set").name]
     if generated_too:

@@ -15,11 +15,11 @@ import pytest
 from PIL import Image
 
 import camoflow
-from camoflow.infra.mongodb import find_mongod
 from camoflow.infra.processes import find_process
-from camoflow.infra.reviews import all_reviews
-from camoflow.infra.services import find_service
-from camoflow.infra.tracking import Tracker
+from camoflow.infra.services.lifecycle import find_service
+from camoflow.infra.services.mongodb import find_mongod
+from camoflow.infra.store.reviews import all_reviews
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.viewer.connection import connected, load_fiftyone
 from camoflow.infra.workspace import Workspace
 from tests.helpers import (

@@ -16,9 +16,9 @@ from camoflow.components.datasets.reviews import ReviewChange
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.data_contracts.contracts import ContractError
-from camoflow.flows.steps.report import keep_report
-from camoflow.infra.reviews import record_changes
-from camoflow.infra.tracking import Tracker
+from camoflow.flows.study.report import keep_report
+from camoflow.infra.store.reviews import record_changes
+from camoflow.infra.tracking.runs import Tracker
 from tests.helpers import blob_mask, cli, install_plugin, photo, video, write
 
 
@@ -81,7 +81,7 @@ def test_a_run_that_does_not_end_well_is_never_finished(workspace, drawn, tiny, 
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("camoflow.components.cod.dinocod.DinoCod.validate", fail)
+    monkeypatch.setattr("camoflow.components.cod.dinocod.model.DinoCod.validate", fail)
     with pytest.raises(error):
         camoflow.train("dinocod", drawn / "train", "moths", **tiny.settings("dinocod"))
     client = Tracker(workspace).client
@@ -157,7 +157,7 @@ def test_scenes_give_the_same_pseudo_data_whatever_labels_lie_beside_them(worksp
 
 
 def test_discover_with_real_weights_finds_bottles_and_leaves_balls(workspace, tmp_path):
-    from camoflow.components.demo_images import draw_litter_demo
+    from camoflow.components.datasets.demo_images import draw_litter_demo
 
     draw_litter_demo(tmp_path, scenes=16, test=12)
     settings = {"images": 240, "epochs": 10, "real_windows": 100, "checker": "facebook/dinov2-small"}
@@ -172,7 +172,7 @@ def test_discover_with_real_weights_finds_bottles_and_leaves_balls(workspace, tm
     camoflow.predict("bottles", tmp_path / "test", tmp_path / "predicted")
     assert camoflow.score(tmp_path / "predicted", tmp_path / "test", "bottle").metrics == pytest.approx(metrics)
 
-    from camoflow.components.demo_images import draw_ground
+    from camoflow.components.datasets.demo_images import draw_ground
 
     ground = draw_ground(np.random.default_rng(0), np.array([(24, 44, 22), (74, 112, 48), (156, 176, 96)]), 5)
     camoflow.predict("bottles", write(tmp_path / "bare", {"ground.png": ground}), tmp_path / "nothing")
@@ -223,8 +223,12 @@ def test_processes_make_the_same_versions_as_one_process(drawn, tiny, tmp_path, 
 
     here = versions("here")
     monkeypatch.setenv("CAMOFLOW_CORES", "2")
-    monkeypatch.setattr("camoflow.flows.cores.MIN_JOBS", 1)
-    for only_elsewhere in ("datasets.reading._read_photo", "camdiff.paste.make_patch", "pseudo.generation.synthesise"):
+    monkeypatch.setattr("camoflow.flows.execution.processes.MIN_JOBS", 1)
+    for only_elsewhere in (
+        "datasets.ingest.reading._read_photo",
+        "camdiff.paste.make_patch",
+        "pseudo.generation.synthesise",
+    ):
         monkeypatch.setattr(f"camoflow.components.{only_elsewhere}", None)
     assert versions("elsewhere") == here
 

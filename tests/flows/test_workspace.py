@@ -12,7 +12,7 @@ import pytest
 import camoflow
 from camoflow.components.datasets.reviews import reviewed_boxes
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.reviews import all_reviews
+from camoflow.infra.store.reviews import all_reviews
 from camoflow.infra.workspace import Workspace
 from tests.helpers import COMMAND, ROOT, cli, needs, photo, write
 
@@ -21,9 +21,10 @@ has_release = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, captu
 
 MAKE_A_WORKSPACE = """
 import json, sys, camoflow
-from camoflow.components.datasets.reviews import Review, TaggedBox
-from camoflow.components.datasets.sample import Box
-from camoflow.infra.reviews import update_reviews
+from camoflow.components.datasets.reviews import Review
+from camoflow.components.datasets.reviews import TaggedBox
+from camoflow.components.imaging.shapes import Box
+from camoflow.infra.store.reviews import update_reviews
 from camoflow.infra.workspace import Workspace
 
 assert camoflow.__version__ == "0.2.0"

@@ -11,11 +11,12 @@ import pytest
 
 import camoflow
 from camoflow.components.datasets.blobs import load_image
-from camoflow.components.datasets.shards import Built
+from camoflow.components.datasets.built import Built
 from camoflow.components.errors import CamoflowError
-from camoflow.infra.blobs import blob_key
-from camoflow.infra.manifest import from_parquet, version_of
-from camoflow.infra.storage import keys, open_storage
+from camoflow.infra.store.blobs import blob_key
+from camoflow.infra.store.locations import open_storage
+from camoflow.infra.store.manifest import from_parquet, version_of
+from camoflow.infra.store.storage import keys
 from camoflow.infra.workspace import Workspace
 from tests.helpers import ROOT, blob_mask, encoded, photo, write
 

@@ -8,7 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from camoflow.infra.storage import DiskStorage, append, keys, open_storage
+from camoflow.infra.store.disk import DiskStorage
+from camoflow.infra.store.locations import open_storage
+from camoflow.infra.store.storage import append, keys
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from camoflow.components.datasets.formats.labels import BadLabel, box_around, numbers
-from camoflow.components.datasets.images import MAX_PIXELS
-from camoflow.components.datasets.listing import as_text
-from camoflow.components.datasets.sample import Box
+from camoflow.components.datasets.names import as_text
+from camoflow.components.imaging.images import MAX_PIXELS
+from camoflow.components.imaging.shapes import Box
 
 MAX_COCO_BYTES = 1_000_000_000
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)

@@ -1,7 +1,7 @@
 """DOTA text: four corners in pixels, a class, and optionally a difficulty."""
 
 from camoflow.components.datasets.formats.labels import BadLabel, Labels, box_around, numbers, parse_lines
-from camoflow.components.datasets.sample import Box
+from camoflow.components.imaging.shapes import Box
 
 _HEADERS = ("imagesource:", "gsd:")
 

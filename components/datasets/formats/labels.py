@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from camoflow.components.datasets.sample import Box
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.shapes import Box
 
 MAX_IMAGE_LABEL_BYTES = 16_000_000
 MAX_COORDINATE = 1_000_000
@@ -67,3 +67,6 @@ def box_around(polygons: Sequence[tuple[float, ...]], label: str) -> Box:
         raise BadLabel("an outline needs at least three points, each an x and a y")
     xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
     return Box((min(xs), min(ys), max(xs), max(ys)), label, polygons=tuple(polygons))
+
+
+NORMALISED = (1, 1)

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from camoflow.components.datasets.formats.labels import BadLabel, Labels, numbers
-from camoflow.components.datasets.sample import Box
+from camoflow.components.imaging.shapes import Box
 
 
 def parse_voc(data: bytes) -> Labels:

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from camoflow.components.datasets.formats.labels import (
+    NORMALISED,
     BadLabel,
     Labels,
     box_around,
@@ -15,12 +16,11 @@ from camoflow.components.datasets.formats.labels import (
     read_label_file,
     text_lines,
 )
-from camoflow.components.datasets.layout import NORMALISED
-from camoflow.components.datasets.listing import as_text
-from camoflow.components.datasets.names import split_named
-from camoflow.components.datasets.sample import Box, Dataset, Sample
+from camoflow.components.datasets.names import as_text, split_named
+from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
-from camoflow.components.yaml_files import parse_yaml
+from camoflow.components.imaging.shapes import Box
+from camoflow.components.support.yaml_files import parse_yaml
 
 NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml", "classes.txt", "obj.names")
 _MAX_NAME_FILE_BYTES = 1_000_000

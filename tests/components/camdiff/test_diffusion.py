@@ -12,10 +12,10 @@ from camoflow.components.camdiff.gate import Gate
 from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.settings import DIFFUSION_PRESETS, DiffusionSettings
 from camoflow.components.datasets.blobs import load_added, load_image
-from camoflow.components.datasets.images import resize
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError
-from camoflow.components.rectangles import slices
+from camoflow.components.imaging.images import resize
+from camoflow.components.imaging.shapes import slices
 from tests.helpers import photo
 
 CPU = torch.device("cpu")

@@ -7,11 +7,11 @@ import pytest
 from camoflow.components.camdiff.generation import NO_REGION, generate, sides_of
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
-from camoflow.components.compositing import BLEND_MARGIN
 from camoflow.components.datasets.blobs import load_added, load_image, load_mask
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.masks import encode_mask
-from camoflow.components.rectangles import slices
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.imaging.compositing import BLEND_MARGIN
+from camoflow.components.imaging.masks import encode_mask
+from camoflow.components.imaging.shapes import slices
 from tests.helpers import blob_mask, photo, write
 
 

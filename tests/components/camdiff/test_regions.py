@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from camoflow.components.camdiff.prompts import choose_subject, family, prompt_for
 from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import GenerationSettings
-from camoflow.components.rectangles import area, size_of, slices
+from camoflow.components.imaging.shapes import area, size_of, slices
 
 
 def regions(mask, seed=0, **ratios):

@@ -7,14 +7,14 @@ import torch
 from torch.nn import functional as F
 
 from camoflow.components.architectures import model_class, new_model
-from camoflow.components.cod.c2fnet import AdaXW
+from camoflow.components.cod.baselines.c2fnet import AdaXW
 from camoflow.components.cod.losses import boundary_weight
 from camoflow.components.cod.onnx_export import TOLERANCE, export_onnx
 from camoflow.components.datasets.blobs import MemoryBlobs, load_mask
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
 from camoflow.components.model import predictions
-from camoflow.components.training.data import TrainingData, split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import REAL_DATA, needs_real_data, photo
 

@@ -4,13 +4,13 @@ import pytest
 import torch
 
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
-from camoflow.components.cod.camouflage_score import CamouflageScorer, ObjectExample
+from camoflow.components.cod.dinocod.camouflage_score import CamouflageScorer, ObjectExample
 from camoflow.components.cod.objects import MAX_OBJECTS, as_prediction, separate
+from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.dino import FrozenDino
 from camoflow.components.model import predictions
-from camoflow.components.parallel import in_threads
-from camoflow.components.tensors import as_batch, normalise
-from camoflow.components.training.data import split_for_training
+from camoflow.components.nn.tensors import as_batch, normalise
+from camoflow.components.support.threads import in_threads
 from camoflow.components.training.loop import fit
 from tests.helpers import photo
 

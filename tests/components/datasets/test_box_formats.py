@@ -9,15 +9,15 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image
-from camoflow.components.datasets.boxes import corners_of, encode_rle, shape_mask
 from camoflow.components.datasets.export import export_coco, export_yolo
 from camoflow.components.datasets.formats.coco import parse_coco
 from camoflow.components.datasets.formats.dota import parse_dota
 from camoflow.components.datasets.formats.labels import BadLabel
 from camoflow.components.datasets.formats.voc import parse_voc
 from camoflow.components.datasets.formats.yolo import parse_yolo
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.boxes import corners_of, encode_rle, shape_mask
 from tests.helpers import REAL_DATA, encoded, needs_real_data, photo, write
 
 BOX = [24, 16, 48, 48]

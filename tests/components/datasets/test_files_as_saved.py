@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from camoflow.components.datasets import images, listing
 from camoflow.components.datasets.blobs import load_image, load_mask
-from camoflow.components.datasets.boxes import encode_rle, shape_mask
 from camoflow.components.datasets.formats.labels import MAX_IMAGE_LABEL_BYTES
-from camoflow.components.datasets.images import decode_image, turn
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.masks import bounding_box
+from camoflow.components.datasets.ingest import listing
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging import images
+from camoflow.components.imaging.boxes import encode_rle, shape_mask
+from camoflow.components.imaging.images import decode_image, turn
+from camoflow.components.imaging.masks import bounding_box
 from camoflow.components.scoring.map_files import score_folders
 from tests.helpers import blob_mask, encoded, photo, write
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image, load_mask
-from camoflow.components.datasets.images import MAX_PIXELS
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.images import MAX_PIXELS
 from tests.helpers import REAL_DATA, blob_mask, encoded, needs_real_data, photo, write
 
 MASK = blob_mask()
@@ -88,7 +88,7 @@ def test_masks_as_people_save_them_give_the_clean_sample(tmp_path, blobs, saved)
 @pytest.mark.parametrize("mask_is_upright", [True, False])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_the_mask_stays_on_the_object_in_every_exif_orientation(tmp_path, blobs, orientation, mask_is_upright):
-    from camoflow.components.datasets.images import turn
+    from camoflow.components.imaging.images import turn
 
     stored = photo() // 2
     stored[MASK] = 255

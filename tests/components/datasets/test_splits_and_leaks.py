@@ -7,11 +7,11 @@ from PIL import Image
 from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
-from camoflow.components.datasets.ingestion import read_folder
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.splits import validation_flags, view_groups
+from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
-from camoflow.components.training.data import split_for_training
 from tests.helpers import photo, write
 
 

@@ -4,14 +4,14 @@ import scipy.linalg
 import torch
 
 from camoflow.components.architectures import model_class
-from camoflow.components.compositing import composite
-from camoflow.components.datasets.boxes import corners_of, ious
-from camoflow.components.demo_images import draw_bottle
-from camoflow.components.discovery.bilateral import BilateralSolver
+from camoflow.components.datasets.demo_images import draw_bottle
+from camoflow.components.datasets.training_data import split_for_training
+from camoflow.components.discovery.baselines.bilateral import BilateralSolver
+from camoflow.components.discovery.baselines.seed_methods import split_at_mean
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
-from camoflow.components.discovery.seed_methods import split_at_mean
+from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.compositing import composite
 from camoflow.components.model import predictions
-from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 from tests.helpers import blob_mask
 

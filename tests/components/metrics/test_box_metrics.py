@@ -6,8 +6,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
-from camoflow.components.datasets.sample import Box
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.scoring.box_files import score_coco
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from camoflow.components.compositing import composite
 from camoflow.components.datasets.blobs import load_mask
-from camoflow.components.datasets.boxes import corners_of, ious
-from camoflow.components.datasets.ingestion import read_folder
-from camoflow.components.datasets.masks import bounding_box
-from camoflow.components.demo_images import draw_bottle, draw_littered_ground
+from camoflow.components.datasets.demo_images import draw_bottle, draw_littered_ground
+from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.compositing import composite
+from camoflow.components.imaging.masks import bounding_box
 from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
-from camoflow.components.training.data import split_for_training
 from camoflow.components.training.loop import fit
 
 

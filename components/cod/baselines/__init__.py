@@ -1,0 +1,1 @@
+"""The four published networks that CamDiff tests."""

@@ -1,0 +1,1 @@
+"""`dinocod`, the default camouflage model."""

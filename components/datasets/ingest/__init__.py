@@ -1,0 +1,1 @@
+"""How a folder of images and labels becomes a dataset."""

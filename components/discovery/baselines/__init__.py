@@ -1,0 +1,1 @@
+"""The methods that Object Discovery by Request is compared with."""

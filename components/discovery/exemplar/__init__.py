@@ -1,0 +1,1 @@
+"""`exemplar`, the default detector."""

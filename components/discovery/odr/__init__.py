@@ -1,0 +1,1 @@
+"""`odr`, the network of Object Discovery by Request."""

@@ -1,0 +1,1 @@
+"""Pixels, masks and boxes: decoding them, pasting them together and drawing them."""

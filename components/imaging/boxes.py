@@ -1,0 +1,57 @@
+"""The shapes of boxes, and how boxes overlap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from camoflow.components.imaging.images import Floats, Mask
+from camoflow.components.imaging.masks import bounding_box
+from camoflow.components.imaging.shapes import Box
+
+
+def box_of_mask(mask: Mask, label: str) -> Box | None:
+    edges = bounding_box(mask)
+    return None if edges is None else Box(edges, label, rle=encode_rle(mask))
+
+
+def shape_mask(box: Box, width: int, height: int) -> Mask | None:
+    """None for a plain box."""
+    from pycocotools import mask as coco_mask
+
+    if box.polygons:
+        # pycocotools walks every edge pixel by pixel, however far outside the image it goes.
+        polygons = [np.clip(polygon, -max(width, height), 2 * max(width, height)).tolist() for polygon in box.polygons]
+        parts = coco_mask.frPyObjects(polygons, height, width)
+        return decode_rle(coco_mask.merge(parts)["counts"].decode(), width, height)
+    return decode_rle(box.rle, width, height) if box.rle else None
+
+
+def encode_rle(mask: Mask) -> str:
+    from pycocotools import mask as coco_mask
+
+    return str(coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode())
+
+
+def decode_rle(rle: str, width: int, height: int) -> Mask:
+    from pycocotools import mask as coco_mask
+
+    return np.ascontiguousarray(coco_mask.decode({"size": [height, width], "counts": rle.encode()})) > 0
+
+
+def corners_of(boxes: Sequence[Box]) -> Floats:
+    return np.array([box.xyxy for box in boxes], np.float64).reshape(-1, 4)
+
+
+def areas(xyxy: Floats) -> Floats:
+    return np.asarray((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1))
+
+
+def intersections(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    low = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
+    high = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
+    return np.asarray((high - low).clip(0).prod(axis=2))
+
+
+def ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    shared = intersections(first_xyxy, second_xyxy)
+    return np.asarray(shared / np.maximum(areas(first_xyxy)[:, None] + areas(second_xyxy) - shared, 1e-12))

@@ -1,0 +1,36 @@
+"""Rectangles of whole pixels, and labelled boxes. Nothing here needs NumPy, so importing it is quick."""
+
+from dataclasses import dataclass
+
+Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
+
+
+def size_of(region: Rectangle) -> tuple[int, int]:
+    return region[2] - region[0], region[3] - region[1]
+
+
+def area(region: Rectangle) -> int:
+    width, height = size_of(region)
+    return width * height
+
+
+def slices(region: Rectangle) -> tuple[slice, slice]:
+    return slice(region[1], region[3]), slice(region[0], region[2])
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """An object, in pixels of the decoded image. Predictions carry a score, and whether it passed the threshold."""
+
+    xyxy: tuple[float, float, float, float]
+    label: str
+    score: float | None = None
+    kept: bool = True
+    polygons: tuple[tuple[float, ...], ...] = ()  # x, y, x, y, …; an oriented box is one with four corners
+    rle: str | None = None  # COCO's compressed run lengths, at the image's size
+    crowd: bool = False
+
+    @property
+    def side(self) -> float:
+        """The longer one."""
+        return max(self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1])

@@ -1,0 +1,22 @@
+"""Images as networks take them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from camoflow.components.imaging.images import Pixels
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def normalise(pixels_bchw: Tensor) -> Tensor:
+    """RGB in 0-255 to what ImageNet backbones expect."""
+    mean, std = (torch.tensor(x, device=pixels_bchw.device).view(3, 1, 1) * 255 for x in (IMAGENET_MEAN, IMAGENET_STD))
+    return (pixels_bchw.float() - mean) / std
+
+
+def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.asarray(images)).to(device).permute(0, 3, 1, 2)

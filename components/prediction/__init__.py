@@ -1,1 +1,0 @@
-"""Running a model on a survey, and what is written of it."""

@@ -1,1 +1,0 @@
-"""Comparing many trained models: tables, intervals and the report."""

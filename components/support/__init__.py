@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of images: files, hashes, threads and resumable work."""

@@ -1,0 +1,35 @@
+"""A folder's files, sealed with their hashes so that damage shows."""
+
+import json
+from pathlib import Path
+
+from camoflow.components.errors import DamagedFile
+from camoflow.components.support.files import write_whole
+from camoflow.components.support.hashing import file_hash
+
+_CHECKSUMS = "checksums.json"
+
+
+def seal(folder: Path) -> None:
+    """Record the hash of each file below `folder`."""
+    files = sorted(file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
+    hashes = {file.relative_to(folder).as_posix(): file_hash(file) for file in files}
+    write_whole(folder / _CHECKSUMS, json.dumps(hashes, indent=2).encode())
+
+
+def is_sealed(folder: Path) -> bool:
+    return (folder / _CHECKSUMS).exists()
+
+
+def verify(folder: Path) -> None:
+    """Raise `DamagedFile` if a file of a sealed folder is missing or has changed."""
+    if not is_sealed(folder):
+        return
+    try:
+        hashes = json.loads((folder / _CHECKSUMS).read_bytes())
+    except ValueError as error:
+        raise DamagedFile(f"'{folder / _CHECKSUMS}' is corrupt.") from error
+    for name, expected in hashes.items():
+        file = folder / name
+        if not file.is_file() or file_hash(file) != expected:
+            raise DamagedFile(f"'{file}' is missing or corrupt.")

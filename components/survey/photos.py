@@ -1,0 +1,74 @@
+"""What a model is run on: photos, and the frames of videos."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from camoflow.components.datasets.blobs import Blobs, load_image
+from camoflow.components.datasets.ingest.layout import MAPS_LEFT_OUT, recognise_unlabelled
+from camoflow.components.datasets.ingest.listing import files_at
+from camoflow.components.datasets.names import as_text, without_suffix
+from camoflow.components.datasets.sample import Finding, Sample
+from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.images import UnreadableImage, encode_png, read_source
+from camoflow.components.imaging.video import DEFAULT_EVERY, frames_of, is_video_file
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str  # what its outputs are called
+    file_name: str  # what the tables call it
+    read: Callable[[], bytes]
+
+
+@dataclass
+class Survey:
+    """Iterating gives the photos, and then the frames as they are decoded."""
+
+    photos: list[Photo]
+    videos: dict[str, Path] = field(default_factory=dict)
+    every: float = DEFAULT_EVERY
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [*(photo.name for photo in self.photos), *(f"{video}/" for video in self.videos)]
+
+    def __iter__(self) -> Iterator[Photo]:
+        yield from self.photos
+        for video, file in self.videos.items():
+            try:
+                for name, data in frames_of(file, video, self.every):
+                    yield Photo(name, f"{name}.jpg", partial(bytes, data))
+            except UnreadableImage as error:
+                self.set_aside(video, error)
+
+    def set_aside(self, file_name: str, error: UnreadableImage) -> None:
+        self.findings.append(Finding(file_name, "set_aside", "undecodable", str(error)))
+
+
+def survey_at(path: Path, every: float = DEFAULT_EVERY) -> Survey:
+    """One image or video, or all of those under a folder."""
+    root, files, findings = files_at(path)
+    layout = recognise_unlabelled(files)
+    if not layout.entries:
+        raise CamoflowError(f"'{path}' holds no images or videos.")
+    # Beside masks, the image folder is only the layout. Anywhere else it is part of the path to mirror.
+    in_dataset = any(finding.fault == MAPS_LEFT_OUT for finding in layout.findings)
+    survey = Survey([], {}, every, findings + layout.findings)
+    for entry in layout.entries:
+        file = entry.image_file
+        if is_video_file(file):
+            survey.videos[entry.name] = root / file
+        else:
+            name = entry.name if in_dataset else as_text(without_suffix(file))
+            survey.photos.append(Photo(name, as_text(file), partial(read_source, root / file)))
+    return survey
+
+
+def survey_of(samples: Sequence[Sample], blobs: Blobs) -> Survey:
+    def read(sample: Sample) -> bytes:
+        return encode_png(load_image(sample, blobs)) if sample.edits else blobs.read(sample.image)
+
+    return Survey([Photo(sample.name, sample.name + sample.suffix, partial(read, sample)) for sample in samples])

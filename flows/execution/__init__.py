@@ -1,0 +1,1 @@
+"""Where work runs: as Prefect tasks, in processes, on Dask, or under DDP."""

@@ -1,0 +1,1 @@
+"""Scoring models, and choosing between two versions of one."""

@@ -1,0 +1,1 @@
+"""The commands that start a flow, now or on a schedule."""

@@ -1,0 +1,56 @@
+"""`run` and `night`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from camoflow.components.errors import CamoflowError
+from camoflow.flows.recipes.recipe import CamdiffRecipe, DiscoveryRecipe, Recipe, read_recipe
+from camoflow.infra.workspace import Workspace
+
+if TYPE_CHECKING:
+    from camoflow.flows.nightly import Night
+    from camoflow.flows.study.progress import StudyResult
+
+
+def run(recipe: str | PathLike[str]) -> "StudyResult":
+    """Run a recipe as a Prefect flow. Steps whose inputs have not changed are reused."""
+    chosen = read_recipe(recipe, with_data=True)
+
+    from camoflow.flows.execution.prefect_flows import prefect_server
+
+    workspace = Workspace.current()
+    with prefect_server(workspace):
+        return run_flow(workspace, chosen)
+
+
+def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
+    """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
+    from camoflow.flows.execution.notifications import find_contact
+
+    workspace = Workspace.current()
+    file = Path(recipe).expanduser().resolve()
+    try:
+        read_recipe(recipe)  # missing data is left to the flow, whose failure notifies
+    except CamoflowError:
+        # So is a broken recipe, if it used to name someone to tell.
+        contact = find_contact(workspace, file)
+        if contact is None or contact.block is None:
+            raise
+
+    from camoflow.flows.execution.prefect_flows import prefect_server
+    from camoflow.flows.nightly import nightly, parse_date
+
+    day = date and parse_date(date).isoformat()
+    with prefect_server(workspace):
+        return nightly(str(file), day)
+
+
+def run_flow(workspace: Workspace, recipe: Recipe) -> "StudyResult":
+    from camoflow.flows.camdiff import camdiff_flow
+    from camoflow.flows.discovery import discovery_flow
+
+    if isinstance(recipe, CamdiffRecipe):
+        return camdiff_flow(workspace, recipe)
+    assert isinstance(recipe, DiscoveryRecipe)
+    return discovery_flow(workspace, recipe)

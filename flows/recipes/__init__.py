@@ -1,0 +1,1 @@
+"""Recipes and settings: what users write, as typed records."""

@@ -1,0 +1,195 @@
+"""Recipes: one YAML file that says what a flow does."""
+
+from dataclasses import dataclass, field, fields, replace
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from camoflow.components.errors import CamoflowError, require, require_between, unknown
+from camoflow.components.imaging.video import check_every
+from camoflow.components.pseudo.settings import preset_named
+from camoflow.components.support.yaml_files import parse_yaml
+from camoflow.flows.recipes.paths import Anchor
+from camoflow.flows.recipes.settings import build_settings
+from camoflow.infra.store.datasets import check_name
+
+MAX_RECIPE_BYTES = 100_000
+TEMPLATES = ("camdiff", "camdiff-study", "discovery", "discovery-study")
+TRAINING_SETS = ("original", "generated", "generated+salient")
+Settings = dict[str, Any]
+_OWN_DATASETS = ("train", "salient", "examples", "look", "labelled", "scenes", "pseudo", "reviewed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    name: str
+    test: dict[str, str] = field(default_factory=dict)
+    models: dict[str, Settings | None] = field(default_factory=dict)
+    seeds: tuple[int, ...] = (0,)
+    device: str = "auto"
+    browse: bool = True
+    workers: int = 1  # Dask workers for generation and prediction
+    dask_address: str | None = None  # a scheduler of yours; without it, several workers start on this machine
+    training_processes: int = 1
+    notify: str | None = None  # a Prefect notification block, as type/name, for nights that fail
+
+    def __post_init__(self) -> None:
+        for name in (self.name, *self.test):
+            check_name(name)
+        for name in self.test:
+            free = name.partition("-")[0] not in _OWN_DATASETS and not name.endswith("-generated")
+            require(free, "test", name, "a name that the flow does not use for its own datasets")
+        require_between(self, workers=(1, 10_000), training_processes=(1, 1024))
+        distinct = bool(self.seeds) and min(self.seeds) >= 0 and len(set(self.seeds)) == len(self.seeds)
+        require(distinct, "seeds", self.seeds, "one or more different numbers, from 0")
+
+    def anchored(self, anchor: Anchor) -> Self:
+        """With its paths made absolute."""
+        models = {name: anchor.settings(settings or {}) for name, settings in self.models.items()}
+        return replace(self, test=anchor.each(self.test), models=dict(models))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CamdiffRecipe(Recipe):
+    train: str | tuple[str, ...]
+    generate: Settings = field(default_factory=dict)
+    salient_train: str | None = None
+    salient_test: str | None = None
+    models: dict[str, Settings | None] = field(default_factory=lambda: {"dinocod": None})
+    training_sets: tuple[str, ...] = ()  # empty means every one that the data allows
+    saved_maps: dict[str, dict[str, str]] = field(default_factory=dict)  # method → test set → folder
+    inception: str | None = None  # the weights for the Inception Score, if it is wanted
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for setting in ("train", "test", "models"):
+            require(bool(getattr(self, setting)), setting, getattr(self, setting), "at least one entry")
+        for training_set in set(self.training_sets) - set(TRAINING_SETS):
+            raise unknown("training set", training_set, TRAINING_SETS)
+        needs_salient = "generated+salient" in self.training_sets
+        require(bool(self.salient_train) or not needs_salient, "salient_train", None, "data for generated+salient")
+        scored = {*self.test, *(f"{test}-generated" for test in self.test), *(["salient"] if self.salient_test else [])}
+        for test in {test for folders in self.saved_maps.values() for test in folders} - scored:
+            raise unknown("test set for saved_maps called", test, scored)
+
+    @property
+    def training_sources(self) -> dict[str, str]:
+        sources = (self.train,) if isinstance(self.train, str) else self.train
+        return {"train" if number == 1 else f"train-{number}": source for number, source in enumerate(sources, start=1)}
+
+    @property
+    def chosen_training_sets(self) -> tuple[str, ...]:
+        return self.training_sets or TRAINING_SETS[: 3 if self.salient_train else 2]
+
+    def anchored(self, anchor: Anchor) -> Self:
+        return replace(
+            super().anchored(anchor),
+            train=tuple(anchor.each(self.training_sources).values()),
+            salient_train=self.salient_train and anchor.data(self.salient_train),
+            salient_test=self.salient_test and anchor.data(self.salient_test),
+            generate=anchor.settings(self.generate),
+            saved_maps={method: anchor.each(folders) for method, folders in self.saved_maps.items()},
+            inception=self.inception and anchor.weights(self.inception),
+        )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row of a discovery study: what it changes from the recipe."""
+
+    model: str | None = None
+    settings: Settings = field(default_factory=dict)
+    preset: str | None = None
+    pseudo: Settings = field(default_factory=dict)
+    data: tuple[Literal["pseudo", "labelled", "scenes"], ...] = ("pseudo",)
+
+    def architecture(self, recipe: "DiscoveryRecipe") -> str:
+        return self.model or preset_named(self.preset or recipe.preset).architecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiscoveryRecipe(Recipe):
+    examples: str
+    scenes: str
+    label: str | None = None
+    shots: int | None = None
+    every: float | None = None  # seconds between the frames of videos among the scenes
+    look_alikes: str | None = None
+    labelled: str | None = None  # real images with right and complete boxes
+    preset: str = "default"
+    pseudo: Settings = field(default_factory=dict)
+    comparisons: dict[str, dict[str, Trial]] = field(default_factory=dict)  # title → row → trial
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        trials = [trial for rows in self.comparisons.values() for trial in rows.values()]
+        for preset in {self.preset, *(trial.preset or self.preset for trial in trials)}:
+            preset_named(preset)
+        check_every(self.every)
+        require(bool(self.test) or not self.comparisons, "test", self.test, "labelled images to compare on")
+        require(all(self.comparisons.values()), "comparisons", list(self.comparisons), "at least one row in each")
+        needs_labels = any("labelled" in trial.data for trial in trials)
+        require(bool(self.labelled) or not needs_labels, "labelled", None, "data, as a comparison trains on it")
+
+    @property
+    def chosen_comparisons(self) -> dict[str, dict[str, Trial]]:
+        plain = Trial(data=("pseudo", "labelled"))
+        return self.comparisons or {"Was it found?": {plain.architecture(self): plain}}
+
+    def anchored(self, anchor: Anchor) -> Self:
+        def trial_in_folder(trial: Trial) -> Trial:
+            return replace(trial, settings=anchor.settings(trial.settings), pseudo=anchor.settings(trial.pseudo))
+
+        return replace(
+            super().anchored(anchor),
+            examples=anchor.data(self.examples),
+            scenes=anchor.data(self.scenes),
+            look_alikes=self.look_alikes and anchor.data(self.look_alikes),
+            labelled=self.labelled and anchor.data(self.labelled),
+            pseudo=anchor.settings(self.pseudo),
+            comparisons={
+                title: {row: trial_in_folder(t) for row, t in rows.items()} for title, rows in self.comparisons.items()
+            },
+        )
+
+
+JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe, "discovery": DiscoveryRecipe}
+
+
+def init(template: str, out: str | PathLike[str] | None = None) -> Path:
+    """Write a commented recipe to `out`, by default `<template>.yaml`."""
+    if template not in TEMPLATES:
+        raise unknown("recipe template", template, TEMPLATES)
+    file = Path(out or f"{template}.yaml")
+    if file.exists():
+        raise CamoflowError(f"'{file}' already exists. Remove it, or choose another --out.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(files("camoflow.flows.recipes").joinpath("templates", f"{template}.yaml").read_bytes())
+    return file
+
+
+def read_recipe(path: str | PathLike[str], with_data: bool = False) -> Recipe:
+    """Paths in a recipe are relative to its file. `with_data` asks that its data folders exist."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise CamoflowError(f"There is no recipe '{file}'. `camoflow init camdiff` writes one.")
+    if file.stat().st_size > MAX_RECIPE_BYTES:
+        raise CamoflowError(f"'{file}' is larger than a recipe's limit of {MAX_RECIPE_BYTES:,} bytes.")
+    values = parse_yaml(file.read_bytes(), str(file))
+    if not isinstance(values, dict) or "job" not in values:
+        raise CamoflowError(f"'{file}' does not say its job. Expected a line such as `job: camdiff`.")
+    job = str(values.pop("job"))
+    if job not in JOBS:
+        raise unknown("job", job, JOBS)
+    # A key whose lines have all been commented out is as good as absent.
+    keys = {known.name for known in fields(JOBS[job])}
+    values = {key: value for key, value in values.items() if value is not None or key not in keys}
+    anchor = Anchor(file.resolve().parent)
+    recipe = build_settings(JOBS[job], values, f"the recipe '{file}'").anchored(anchor)
+    if with_data and anchor.missing:
+        raise CamoflowError(
+            f"'{file}' names data that is not there: {', '.join(dict.fromkeys(anchor.missing))}. "
+            f"Relative paths count from {anchor.folder}."
+        )
+    return recipe

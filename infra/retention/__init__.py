@@ -1,0 +1,1 @@
+"""What the store must keep, and deleting the rest."""

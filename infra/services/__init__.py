@@ -1,0 +1,1 @@
+"""The local servers: Prefect, MLflow and MongoDB."""

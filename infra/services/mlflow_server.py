@@ -1,0 +1,47 @@
+"""MLflow's database and UI for the workspace. Nothing here imports MLflow, which is slow to load."""
+
+import os
+import sys
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from camoflow.infra.services.lifecycle import LOOPBACK, Service, find_service
+from camoflow.infra.workspace import Workspace
+
+_USUAL_PORT = 5000
+
+
+def own_database(workspace: Workspace) -> Path:
+    return workspace.root / "mlflow" / "mlflow.db"
+
+
+def sqlite_uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database), safe='/: ')}"
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(own_database(workspace))
+
+
+def is_served(uri: str) -> bool:
+    return uri.startswith(("http", "databricks"))
+
+
+def mlflow_service(workspace: Workspace) -> Service:
+    start = [sys.executable, "-m", "mlflow", "server", "--host", LOOPBACK, "--workers", "1", "--no-serve-artifacts"]
+    # With its job runners it takes 16 processes and 2.7 GB. The URI may hold a password, so it is no argument.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace)}
+    return Service("mlflow", _USUAL_PORT, lambda port: [*start, "--port", str(port)], environment)
+
+
+def ui_address(workspace: Workspace) -> str:
+    """Where the UI is, or will be after `up`."""
+    if is_served(uri := tracking_uri(workspace)):
+        return without_credentials(uri).rstrip("/")
+    instance = find_service(workspace, "mlflow")
+    return str(instance.address) if instance else f"http://{LOOPBACK}:{_USUAL_PORT}"
+
+
+def without_credentials(uri: str) -> str:
+    parts = urlsplit(uri)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

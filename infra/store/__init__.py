@@ -1,0 +1,1 @@
+"""The dataset store, on a disk or on S3."""

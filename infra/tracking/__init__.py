@@ -1,0 +1,1 @@
+"""Runs and models in MLflow, and which version each name means."""
