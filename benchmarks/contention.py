@@ -1,6 +1,6 @@
 """Run tiny nights while something else keeps writing to Prefect's SQLite database, and count those that pass.
 
-python -m benchmarks.contention [--nights 20] [--busy 0.25]
+python -m benchmarks.contention [--nights 20] [--busy 0.5]
 """
 
 import argparse
@@ -85,7 +85,7 @@ def count_failures(recipe: Path, nights: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nights", type=int, default=20)
-    parser.add_argument("--busy", type=float, default=0.25, help="the share of the time that the database is locked")
+    parser.add_argument("--busy", type=float, default=0.5, help="the share of the time that the database is locked")
     parser.add_argument("--backbone", default="facebook/dinov2-small")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
