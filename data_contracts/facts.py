@@ -7,7 +7,6 @@ from operator import or_
 
 import numpy as np
 
-from camoflow.components.camdiff.generation import NO_REGION
 from camoflow.components.datasets.blobs import Blobs, load_mask, load_patch
 from camoflow.components.datasets.duplicates import same_view_pairs
 from camoflow.components.datasets.sample import Dataset, Sample
@@ -89,7 +88,7 @@ def _paste_facts(sample: Sample) -> Facts:
 def _edit_facts(sample: Sample, original: Sample, blobs: Blobs) -> Facts:
     """A sample is its photo under its patches. A photo with its original's hash has its pixels, and is not decoded."""
     has_object = any(edit.kind == "object" for edit in sample.edits)
-    facts: Facts = {"name": sample.name, "accepted": None if sample.note == NO_REGION else int(has_object)}
+    facts: Facts = {"name": sample.name, "accepted": None if sample.has_no_free_region else int(has_object)}
     facts |= {"decodable": True, "sizes_agree": True, "blank": False}
     facts |= {"label_pixels_changed": 0, "pixels_changed_outside": 0, "object_pixels_in_region": 0}
     try:

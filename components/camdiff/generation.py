@@ -13,7 +13,7 @@ from camoflow.components.camdiff.regions import free_regions
 from camoflow.components.camdiff.settings import GenerationSettings
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.built import Built, Outcome
-from camoflow.components.datasets.sample import Dataset, Edit, Finding, Sample
+from camoflow.components.datasets.sample import NO_REGION, Dataset, Edit, Finding, Sample
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.compositing import with_alpha
@@ -24,7 +24,6 @@ from camoflow.components.support.resumable import Journal, Work, run_in_shards
 from camoflow.components.support.source_code import code_fingerprint
 
 _PATCH_MARKS = np.array([0, *[1] * 127, *[255] * 128], np.uint8)
-NO_REGION = "no cell beside the object is large enough"
 Side = Literal["train", "validation", "test"]
 
 

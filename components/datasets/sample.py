@@ -12,6 +12,11 @@ Split = Literal["train", "validation", "test"]
 DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]
 
+# The notes that code branches on. They are stored with samples, so their words must stay as they are.
+NEGATIVE = "negative"
+NO_REGION = "no cell beside the object is large enough"
+CUT_OUT = "transparent"
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:
@@ -52,7 +57,27 @@ class Sample:
     original: str | None = None  # name of the sample that this one was generated from
     edits: tuple[Edit, ...] = ()
     synthesis: Synthesis | None = None
-    note: str | None = None  # why it stayed unedited, or why it was rejected
+    note: str | None = None  # one of the three above; or in words, why it stayed unedited or was rejected
+
+    @property
+    def is_negative(self) -> bool:
+        """Among what a model saw: a photo of what it must leave alone, such as a salient object."""
+        return self.note == NEGATIVE
+
+    @property
+    def has_no_free_region(self) -> bool:
+        """In generated data: it stayed unedited, because its object leaves no room for another."""
+        return self.note == NO_REGION
+
+    @property
+    def is_cut_out(self) -> bool:
+        """Among a request's examples: it came with no background of its own."""
+        return self.note == CUT_OUT
+
+    @property
+    def is_real_photo(self) -> bool:
+        """Neither a generated variant nor a pseudo image."""
+        return not (self.edits or self.synthesis)
 
     @property
     def stem(self) -> str:

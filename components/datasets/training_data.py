@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
-from camoflow.components.datasets.sample import Dataset, Sample, Split
+from camoflow.components.datasets.sample import NEGATIVE, Dataset, Sample, Split
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
-
-NEGATIVE = "negative"
 
 
 @dataclass(frozen=True)

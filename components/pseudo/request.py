@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
-from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.datasets.sample import CUT_OUT, Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.imaging.boxes import shape_mask
 from camoflow.components.imaging.compositing import composite, cut_out
@@ -22,7 +22,6 @@ MAX_EXAMPLES = 100
 MIN_SIDE = 4
 _COMFORTABLE_SIDE = 36  # pixels; smaller objects are enlarged towards this
 _MAX_ZOOM = 1.5
-CUT_OUT = "transparent"  # the note on an example that has no background of its own
 
 # Photos, each with the object's box or None if it is the photo's subject, to masks.
 Segment = Callable[[Sequence[tuple[Pixels, Box | None]]], list[Mask]]

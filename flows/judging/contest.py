@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.reviews import is_rejected
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.datasets.training_data import NEGATIVE
 from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.components.scoring.promotion import Paired, per_photo
 from camoflow.flows.inputs.predictor import Predictor
@@ -38,7 +37,7 @@ class Rivals:
 
     @property
     def know_salient_photos(self) -> bool:
-        return any(sample.note == NEGATIVE for sample in (*self.new.seen, *self.old.seen))
+        return any(sample.is_negative for sample in (*self.new.seen, *self.old.seen))
 
     def validation_photos(self, salient: bool = False) -> list[Sample]:
         """The new model's; or if it has none, the old one's, unless those are labelled for something else."""
@@ -59,9 +58,9 @@ class Rivals:
         photos = [
             replace(sample, name=sample.identity)
             for sample in self.new.seen
-            if sample.split == "train" and _is_real(sample) and bool(sample.mask) == (self.new.task == "masks")
+            if sample.split == "train" and sample.is_real_photo and bool(sample.mask) == (self.new.task == "masks")
         ]
-        return self._on([photo for photo in photos if photo.note != NEGATIVE][:_MAX_TRAINING_PHOTOS], salient=False)
+        return self._on([photo for photo in photos if not photo.is_negative][:_MAX_TRAINING_PHOTOS], salient=False)
 
     def _on(self, samples: Sequence[Sample], salient: bool) -> Contest:
         usable = {sample.name: sample for sample in samples if not is_rejected(sample, self.rejected)}
@@ -74,9 +73,5 @@ class Rivals:
 
 def validation_photos(model: Predictor, salient: bool = False) -> list[Sample]:
     """The real photos that a model held out: those with its objects, or else the salient ones."""
-    held_out = [sample for sample in model.seen if sample.split == "validation" and _is_real(sample)]
-    return [sample for sample in held_out if (sample.note == NEGATIVE) == salient]
-
-
-def _is_real(sample: Sample) -> bool:
-    return not (sample.edits or sample.synthesis)
+    held_out = [sample for sample in model.seen if sample.split == "validation" and sample.is_real_photo]
+    return [sample for sample in held_out if sample.is_negative == salient]

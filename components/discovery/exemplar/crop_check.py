@@ -14,7 +14,7 @@ from camoflow.components.dino import PATCH, FrozenDino, dino_width, patch_grid
 from camoflow.components.imaging.compositing import composite
 from camoflow.components.imaging.images import Floats, Pixels, resize
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.pseudo.request import CUT_OUT, sprite_of
+from camoflow.components.pseudo.request import sprite_of
 from camoflow.components.support.threads import batches
 
 _PATCHES = 7
@@ -44,7 +44,7 @@ def embed_examples(
     crops = []
     for number, example in enumerate(examples):
         image, box = load_image(example, blobs), example.boxes[0]
-        if example.note == CUT_OUT and scenes:
+        if example.is_cut_out and scenes:
             margin = round(box.side / 4)
             sprite = np.pad(sprite_of(example, blobs), ((margin, margin), (margin, margin), (0, 0)))
             scene = load_image(scenes[number % len(scenes)], blobs)

@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from camoflow.components.camdiff.generation import NO_REGION, generate, sides_of
+from camoflow.components.camdiff.generation import generate, sides_of
 from camoflow.components.camdiff.paste import PasteGenerator
 from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.datasets.blobs import load_added, load_image, load_mask
 from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.sample import NO_REGION
 from camoflow.components.imaging.compositing import BLEND_MARGIN
 from camoflow.components.imaging.masks import encode_mask
 from camoflow.components.imaging.shapes import slices
