@@ -1,3 +1,3 @@
-from camoflow.flows.cli.main import main
+from camoflow.flows.cli import main
 
 main()

@@ -17,7 +17,7 @@ from camoflow.components.architectures import ARCHITECTURES, model_class
 from camoflow.components.camdiff.settings import GENERATORS
 from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.flows.cli.main import app
+from camoflow.flows.cli.commands import app
 from camoflow.flows.cli.options import spread_lists
 from camoflow.flows.recipes import settings
 from camoflow.flows.recipes.recipe import JOBS

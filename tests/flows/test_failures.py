@@ -167,7 +167,7 @@ def test_the_processes_of_a_killed_command_end_too(workspace, tmp_path):
 _DIES_AT = """
 import os, pkgutil, signal, sys
 from unittest.mock import patch
-from camoflow.flows.cli.main import main
+from camoflow.flows.cli import main
 
 target, fatal_call, death = sys.argv[1], int(sys.argv[2]), signal.Signals[sys.argv[3]]
 function, calls = pkgutil.resolve_name(target), []
