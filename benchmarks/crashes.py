@@ -138,7 +138,7 @@ class Crashes:
 def night_that_may_die(recipe: str, date: str, fatal_stage: str, fatal_call: int) -> None:
     from pkgutil import resolve_name
 
-    from camoflow.flows.cli.display import as_json, vars_of
+    from camoflow.flows.cli.output import as_json, vars_of
 
     calls: dict[str, list[None]] = {stage: [] for stage in STAGES}
 

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from camoflow.flows.api import in_current_workspace
-    from camoflow.flows.demo import demo as demo
-    from camoflow.flows.launch.run import night as night
-    from camoflow.flows.launch.run import run as run
-    from camoflow.flows.launch.schedule import schedule as schedule
-    from camoflow.flows.launch.schedule import unschedule as unschedule
-    from camoflow.flows.recipes.recipe import init as init
+    from camoflow.flows.demo import demo as _demo
+    from camoflow.flows.discovery import discover as _discover
+    from camoflow.flows.launch.run import night as _night
+    from camoflow.flows.launch.run import run as _run
+    from camoflow.flows.launch.schedule import schedule as _schedule
+    from camoflow.flows.launch.schedule import unschedule as _unschedule
     from camoflow.flows.steps.browse import browse as _browse
     from camoflow.flows.steps.check import check as _check
     from camoflow.flows.steps.datasets import datasets as _datasets
-    from camoflow.flows.steps.datasets import export as _export
-    from camoflow.flows.steps.discover import discover as _discover
     from camoflow.flows.steps.doctor import doctor as _doctor
     from camoflow.flows.steps.evaluate import evaluate as _evaluate
+    from camoflow.flows.steps.export import export as _export
+    from camoflow.flows.steps.export_model import export_model as _export_model
     from camoflow.flows.steps.gc import gc as _gc
     from camoflow.flows.steps.generate_camdiff import generate_camdiff as _generate_camdiff
     from camoflow.flows.steps.generate_pseudo import generate_pseudo as _generate_pseudo
     from camoflow.flows.steps.ingest import ingest as _ingest
-    from camoflow.flows.steps.models import export_model as _export_model
+    from camoflow.flows.steps.init import init as init
     from camoflow.flows.steps.models import models as _models
     from camoflow.flows.steps.predict import predict as _predict
     from camoflow.flows.steps.promotion import hold as _hold
@@ -32,31 +32,39 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import rollback as _rollback
     from camoflow.flows.steps.remove import remove as _remove
     from camoflow.flows.steps.score import score as score
-    from camoflow.flows.steps.services import down as down
-    from camoflow.flows.steps.services import status as status
-    from camoflow.flows.steps.services import up as up
+    from camoflow.flows.steps.services import down as _down
+    from camoflow.flows.steps.services import status as _status
+    from camoflow.flows.steps.services import up as _up
     from camoflow.flows.steps.train import train as _train
 
-    check = in_current_workspace(_check)
-    remove = in_current_workspace(_remove)
-    hold = in_current_workspace(_hold)
-    release = in_current_workspace(_release)
     browse = in_current_workspace(_browse)
+    check = in_current_workspace(_check)
     datasets = in_current_workspace(_datasets)
+    demo = in_current_workspace(_demo)
     discover = in_current_workspace(_discover)
     doctor = in_current_workspace(_doctor)
+    down = in_current_workspace(_down)
     evaluate = in_current_workspace(_evaluate)
     export = in_current_workspace(_export)
     export_model = in_current_workspace(_export_model)
     gc = in_current_workspace(_gc)
     generate_camdiff = in_current_workspace(_generate_camdiff)
     generate_pseudo = in_current_workspace(_generate_pseudo)
+    hold = in_current_workspace(_hold)
     ingest = in_current_workspace(_ingest)
     models = in_current_workspace(_models)
+    night = in_current_workspace(_night)
     predict = in_current_workspace(_predict)
     promote = in_current_workspace(_promote)
+    release = in_current_workspace(_release)
+    remove = in_current_workspace(_remove)
     rollback = in_current_workspace(_rollback)
+    run = in_current_workspace(_run)
+    schedule = in_current_workspace(_schedule)
+    status = in_current_workspace(_status)
     train = in_current_workspace(_train)
+    unschedule = in_current_workspace(_unschedule)
+    up = in_current_workspace(_up)
 
 __version__ = "0.3.0"
 
@@ -80,27 +88,27 @@ for _variable, _value in (_TELEMETRY_OFF | _SHORT_SPIN).items():
 # Imported on first use, so that `score` does not wait for torch and `components` needs no MLflow.
 _MODULES = {
     "browse": "steps.browse",
-    "release": "steps.promotion",
-    "hold": "steps.promotion",
-    "remove": "steps.remove",
     "check": "steps.check",
     "datasets": "steps.datasets",
     "demo": "demo",
-    "discover": "steps.discover",
+    "discover": "discovery",
     "doctor": "steps.doctor",
     "down": "steps.services",
     "evaluate": "steps.evaluate",
-    "export": "steps.datasets",
-    "export_model": "steps.models",
+    "export": "steps.export",
+    "export_model": "steps.export_model",
     "gc": "steps.gc",
     "generate_camdiff": "steps.generate_camdiff",
     "generate_pseudo": "steps.generate_pseudo",
+    "hold": "steps.promotion",
     "ingest": "steps.ingest",
-    "init": "recipes.recipe",
+    "init": "steps.init",
     "models": "steps.models",
     "night": "launch.run",
     "predict": "steps.predict",
     "promote": "steps.promotion",
+    "release": "steps.promotion",
+    "remove": "steps.remove",
     "rollback": "steps.promotion",
     "run": "launch.run",
     "schedule": "launch.schedule",
@@ -110,14 +118,14 @@ _MODULES = {
     "unschedule": "launch.schedule",
     "up": "steps.services",
 }
+_NEED_NO_WORKSPACE = ("init", "score")
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'camoflow' has no attribute '{name}'")
-    import_module("camoflow.components.support.runtime").reuse_freed_memory()
     function = getattr(import_module(f"camoflow.flows.{_MODULES[name]}"), name)
-    if "workspace" in import_module("inspect").signature(function).parameters:
+    if name not in _NEED_NO_WORKSPACE:
         function = import_module("camoflow.flows.api").in_current_workspace(function)
     globals()[name] = function
     return function

@@ -12,20 +12,23 @@ from camoflow.components.errors import require
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
 from camoflow.components.reports.shortcut import verdicts
-from camoflow.flows.execution.dask_cluster import on_cluster
-from camoflow.flows.execution.prefect_flows import step
+from camoflow.flows.execution.dask_cluster import open_cluster
+from camoflow.flows.execution.prefect_tasks import step
+from camoflow.flows.recipes.component_settings import blank_model, generator_settings
 from camoflow.flows.recipes.recipe import CamdiffRecipe, Settings
-from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.generate_camdiff import generate_camdiff, generator_settings
-from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study.outside_scores import inception_score_of, score_saved_maps
-from camoflow.flows.study.progress import Candidate, Study, StudyResult
+from camoflow.flows.steps.evaluate import Evaluation, evaluate
+from camoflow.flows.steps.generate_camdiff import generate_camdiff
+from camoflow.flows.steps.train import train
+from camoflow.flows.study.outside_scores import InceptionScore, inception_score_of, score_saved_maps
 from camoflow.flows.study.report import camdiff_report
+from camoflow.flows.study.study import Candidate, Study, StudyResult
 from camoflow.infra.workspace import Workspace, uses_store
 
+_WITH_SALIENT = "generated+salient"
 
-@dataclass(frozen=True)
-class StudyData:
+
+@dataclass(frozen=True, kw_only=True)
+class _StudyData:
     """References to stored datasets, by label where there are several."""
 
     originals: dict[str, str]
@@ -34,7 +37,7 @@ class StudyData:
     clean_tests: dict[str, str]
     tests: dict[str, str]  # clean and generated
     salient_test: dict[str, str]
-    generation: Settings
+    generation: Settings  # the arguments of `generate_camdiff` that all of the study's sets share
 
 
 @flow(name="camdiff", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
@@ -42,113 +45,165 @@ class StudyData:
 def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(workspace, recipe)
-    with on_cluster(recipe):
-        data = _prepare(recipe, study, recipe.seeds[0])
-        trials = product(recipe.models, recipe.chosen_training_sets, recipe.seeds)
-        cells = [_cell(recipe, study, data, *trial) for trial in trials]
-    scored_sets = data.tests | data.salient_test
-    for method, folders in recipe.saved_maps.items():
-        scores = {
-            label: step(
-                f"score {method} on {label}", score_saved_maps, workspace, folder, scored_sets[label], label == SALIENT
+
+    cells = []
+    with open_cluster(recipe.workers, recipe.dask_address):
+        data = _ingest_and_generate(study, recipe, training_seed=recipe.seeds[0])
+        for architecture, training_set, seed in product(recipe.models, recipe.chosen_training_sets, recipe.seeds):
+            name = _model_name(recipe, architecture, training_set, seed)
+            model = _train(
+                study, recipe, data, architecture=architecture, training_set=training_set, seed=seed, name=name
             )
-            for label, folder in folders.items()
-        }
-        cells.append(Cell(method, "its own data", 0, scores))
-    inception = {
-        label: step(
-            f"Inception Score of {label}", inception_score_of, workspace, scored, recipe.inception, recipe.device
-        )
-        for label, scored in scored_sets.items()
-        if recipe.inception
-    }
+            scores = _evaluate(study, data, model, title=f"evaluate {name}")
+            cells.append(Cell(_title(recipe, architecture), training_set, seed, scores.datasets, model, scores.run_id))
+    cells += _score_saved_maps(workspace, recipe, data)
+    inception = _inception_scores(workspace, recipe, data)
+
     report = step("report", camdiff_report, workspace, recipe.name, cells, data.clean_tests, inception)
     labels = list(data.clean_tests)
     return study.finish(
-        [headline_table(cells, labels)], verdicts(cells, labels), cells, report, data.tests[generated(labels[0])]
+        tables=[headline_table(cells, labels)],
+        verdicts=verdicts(cells, labels),
+        cells=cells,
+        report=report,
+        data_to_browse=data.tests[generated(labels[0])],
     )
 
 
-def train_candidate(recipe: CamdiffRecipe, study: Study, seed: int) -> Candidate:
+def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate:
     """A night: fresh variants, and the recipe's one model trained on all that there is."""
-    data = _prepare(recipe, study, seed)
+    data = _ingest_and_generate(study, recipe, training_seed=seed)
     for_judging = data.generation | {"purpose": "validation", "variants": 1}
-    fixed = [_generate(study, f"{label}-validation", source, for_judging) for label, source in data.originals.items()]
-    model = _train(recipe, study, data, next(iter(recipe.models)), "generated+salient", seed, recipe.name, nightly=True)
-    evaluation = step("evaluate", evaluate, study.workspace, model, data.tests, data.salient_test, device=recipe.device)
-    return Candidate(model, evaluation, data.variants[0], fixed)
+    fixed_variants = [
+        _generate(study, f"{label}-validation", original, for_judging) for label, original in data.originals.items()
+    ]
+    (architecture,) = recipe.models
+    model = _train(
+        study,
+        recipe,
+        data,
+        architecture=architecture,
+        training_set=_WITH_SALIENT,
+        seed=seed,
+        name=recipe.name,
+        leave_champion=True,
+    )
+    evaluation = _evaluate(study, data, model, title="evaluate")
+    return Candidate(model=model, evaluation=evaluation, data_to_browse=data.variants[0], fixed_variants=fixed_variants)
 
 
 def check_recipe(recipe: CamdiffRecipe, nightly: bool = False) -> None:
     """A mistake in the last step should not wait for the first ones to finish."""
-    one_model = len(recipe.models) == 1
-    require(one_model or not nightly, "models", list(recipe.models), "exactly one, as a night trains one model")
+    if nightly:
+        require(len(recipe.models) == 1, "models", list(recipe.models), "exactly one, as a night trains one model")
     choose_device(recipe.device)
-    settings = {name: value for name, value in recipe.generate.items() if name not in ("generator", "objects")}
-    generator_settings(recipe.generate.get("generator", "diffusion"), bool(recipe.generate.get("objects")), **settings)
-    for architecture, values in recipe.models.items():
-        check_model(architecture, values or {}, "masks")
+    generation = dict(recipe.generate)
+    generator, objects = generation.pop("generator", "diffusion"), generation.pop("objects", None)
+    generator_settings(generator, has_objects=bool(objects), **generation)
+    for architecture, settings in recipe.models.items():
+        blank_model(architecture, settings or {}, task="masks")
     if recipe.inception:
         locate_weights(recipe.inception, "inception")
-    for folder in (folder for folders in recipe.saved_maps.values() for folder in folders.values()):
-        require(Path(folder).is_dir(), "saved_maps", folder, "a folder")
+    for folders in recipe.saved_maps.values():
+        for folder in folders.values():
+            require(Path(folder).is_dir(), "saved_maps", folder, "a folder")
 
 
-def _prepare(recipe: CamdiffRecipe, study: Study, training_seed: int) -> StudyData:
+def _ingest_and_generate(study: Study, recipe: CamdiffRecipe, training_seed: int) -> _StudyData:
     """Test sets always come from the recipe's first seed, so that scores compare from night to night."""
     originals = {label: study.ingest(label, source) for label, source in recipe.training_sources.items()}
-    clean = {label: study.ingest(label, source) for label, source in recipe.test.items()}
-    salient_train = recipe.salient_train and study.ingest("salient-train", recipe.salient_train)
+    clean_tests = {label: study.ingest(label, source) for label, source in recipe.test.items()}
+    salient_train = study.ingest("salient-train", recipe.salient_train) if recipe.salient_train else None
     salient_test = {SALIENT: study.ingest("salient-test", recipe.salient_test)} if recipe.salient_test else {}
     generation: Settings = recipe.generate | {"seed": recipe.seeds[0], "device": recipe.device}
     if generation.get("objects"):
         generation["objects"] = study.ingest("salient-objects", generation["objects"])
-    variants = [
-        _generate(study, label, data, generation | {"seed": training_seed}) for label, data in originals.items()
-    ]
+
+    for_training = generation | {"seed": training_seed}
+    variants = [_generate(study, label, original, for_training) for label, original in originals.items()]
     for_testing = generation | {"purpose": "test", "variants": 1}
-    tests = clean | {generated(label): _generate(study, label, data, for_testing) for label, data in clean.items()}
-    return StudyData(originals, variants, salient_train, clean, tests, salient_test, generation)
+    generated_tests = {
+        generated(label): _generate(study, label, test, for_testing) for label, test in clean_tests.items()
+    }
+    return _StudyData(
+        originals=originals,
+        variants=variants,
+        salient_train=salient_train,
+        clean_tests=clean_tests,
+        tests=clean_tests | generated_tests,
+        salient_test=salient_test,
+        generation=generation,
+    )
 
 
 def _generate(study: Study, label: str, source: str, arguments: Settings) -> str:
     name = f"{study.recipe.name}-{generated(label)}"
-    return study.keep(step(f"generate {label}", generate_camdiff, study.workspace, source, name, **arguments))
+    return study.keep(step(f"generate {label}", generate_camdiff, study.workspace, data=source, name=name, **arguments))
 
 
 def _train(
-    recipe: CamdiffRecipe,
     study: Study,
-    data: StudyData,
+    recipe: CamdiffRecipe,
+    data: _StudyData,
+    *,
     architecture: str,
     training_set: str,
     seed: int,
     name: str,
-    nightly: bool = False,
+    leave_champion: bool = False,
 ) -> str:
-    training = [*data.originals.values(), *(data.variants if training_set != BASELINE else ())]
-    salient = data.salient_train if training_set == "generated+salient" else None
-    arguments = (architecture, training, name, salient, seed, recipe.device, recipe.training_processes)
-    settings = recipe.models[architecture] or {}
-    return study.keep_model(
-        step(f"train {name}", train, study.workspace, *arguments, leave_champion=nightly, **settings)
+    variants = [] if training_set == BASELINE else data.variants
+    trained = step(
+        f"train {name}",
+        train,
+        study.workspace,
+        architecture=architecture,
+        data=[*data.originals.values(), *variants],
+        name=name,
+        salient=data.salient_train if training_set == _WITH_SALIENT else None,
+        seed=seed,
+        device=recipe.device,
+        processes=recipe.training_processes,
+        leave_champion=leave_champion,
+        **(recipe.models[architecture] or {}),
+    )
+    return study.keep_model(trained)
+
+
+def _evaluate(study: Study, data: _StudyData, model: str, title: str) -> Evaluation:
+    return step(
+        title, evaluate, study.workspace, model, data.tests, salient=data.salient_test, device=study.recipe.device
     )
 
 
-def _cell(
-    recipe: CamdiffRecipe, study: Study, data: StudyData, architecture: str, training_set: str, seed: int
-) -> Cell:
-    name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}{f'-seed{seed}' if recipe.seeds[1:] else ''}"
-    model = _train(recipe, study, data, architecture, training_set, seed, name)
-    scores = step(
-        f"evaluate {name}", evaluate, study.workspace, model, data.tests, data.salient_test, device=recipe.device
-    )
-    title = _title(architecture, recipe.models[architecture] or {})
-    return Cell(title, training_set, seed, scores.datasets, model, scores.run_id)
+def _score_saved_maps(workspace: Workspace, recipe: CamdiffRecipe, data: _StudyData) -> list[Cell]:
+    tests = data.tests | data.salient_test
+    cells = []
+    for method, folders in recipe.saved_maps.items():
+        scores = {}
+        for label, folder in folders.items():
+            title = f"score {method} on {label}"
+            scores[label] = step(title, score_saved_maps, workspace, folder, tests[label], salient=label == SALIENT)
+        cells.append(Cell(method, "its own data", 0, scores))
+    return cells
 
 
-def _title(architecture: str, settings: Settings) -> str:
-    own = model_class(architecture).Settings().backbone
-    return (
-        architecture if settings.get("backbone", own) == own else f"{architecture} on {Path(settings['backbone']).name}"
-    )
+def _inception_scores(workspace: Workspace, recipe: CamdiffRecipe, data: _StudyData) -> dict[str, InceptionScore]:
+    if not recipe.inception:
+        return {}
+    return {
+        label: step(f"Inception Score of {label}", inception_score_of, workspace, test, recipe.inception, recipe.device)
+        for label, test in (data.tests | data.salient_test).items()
+    }
+
+
+def _model_name(recipe: CamdiffRecipe, architecture: str, training_set: str, seed: int) -> str:
+    name = f"{recipe.name}-{architecture}-{training_set.replace('+', '-')}"
+    return f"{name}-seed{seed}" if len(recipe.seeds) > 1 else name
+
+
+def _title(recipe: CamdiffRecipe, architecture: str) -> str:
+    """What tables call a model. One on another backbone than its own is marked so."""
+    own_backbone = model_class(architecture).Settings().backbone
+    backbone = (recipe.models[architecture] or {}).get("backbone", own_backbone)
+    return architecture if backbone == own_backbone else f"{architecture} on {Path(backbone).name}"

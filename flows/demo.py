@@ -8,22 +8,26 @@ import yaml
 from camoflow.components.datasets.demo_images import draw_camouflage_demo, draw_litter_demo
 from camoflow.components.errors import unknown
 from camoflow.flows.launch.run import run_flow
-from camoflow.flows.recipes.recipe import JOBS, read_recipe
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.recipes.recipe import JOBS
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
-    from camoflow.flows.study.progress import StudyResult
+    from camoflow.flows.study.study import StudyResult
 
 
 def demo(
-    job: str | None = None, seed: int = 0, device: str = "auto", backbone: str = "facebook/dinov2-small"
+    workspace: Workspace,
+    job: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    backbone: str = "facebook/dinov2-small",
 ) -> dict[str, "StudyResult"]:
     """Draw small datasets into the workspace's `demo` folder, write recipes beside them, and run those."""
-    from camoflow.flows.execution.prefect_flows import prefect_server
+    from camoflow.flows.execution.prefect_session import prefect_server
 
     if job is not None and job not in JOBS:
         raise unknown("job", job, JOBS)
-    workspace = Workspace.current()
     folder = workspace.folder("demo", f"seed-{seed}")
     draw_camouflage_demo(folder / "camouflage", seed)
     draw_litter_demo(folder / "litter", seed)

@@ -1,129 +1,242 @@
-"""Job 2 as a Prefect flow: ingest → generate → train → evaluate → report → browse."""
+"""Job 2, the one chain from a request to a detector: reviews → pseudo data → training.
 
-from collections.abc import Iterator
+`discover` runs it directly. A recipe runs it as Prefect tasks; see `discovery_study`.
+"""
 
-from prefect import flow
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
 from camoflow.components.architectures import model_class
-from camoflow.components.devices import choose_device
-from camoflow.components.errors import require
-from camoflow.components.reports.rendering import render_report
-from camoflow.components.reports.results import Cell, detection_table
-from camoflow.components.support.hashing import digest
-from camoflow.flows.execution.dask_cluster import on_cluster
-from camoflow.flows.execution.prefect_flows import step
-from camoflow.flows.inputs.reviews import publish_reviewed_boxes
-from camoflow.flows.recipes.recipe import DiscoveryRecipe, Settings, Trial
-from camoflow.flows.steps.evaluate import evaluate
-from camoflow.flows.steps.generate_pseudo import generate_pseudo, pseudo_settings, request_label
-from camoflow.flows.steps.train import check_model, train
-from camoflow.flows.study.progress import Candidate, Study, StudyResult
-from camoflow.flows.study.report import keep_report, worst_case_pictures
+from camoflow.components.datasets.sample import Finding
+from camoflow.components.errors import CamoflowError, unknown
+from camoflow.components.imaging.video import check_every
+from camoflow.components.pseudo.request import choose_label
+from camoflow.components.pseudo.settings import PseudoSettings, preset_named
+from camoflow.components.support.output_folder import refuse_clashes
+from camoflow.components.survey.outputs import OUTPUTS, write_predictions
+from camoflow.components.survey.photos import Survey, survey_at, survey_of
+from camoflow.flows.execution.steps import StepRunner, run_directly
+from camoflow.flows.inputs.data import open_data, source_path
+from camoflow.flows.inputs.ingestion import Source
+from camoflow.flows.inputs.materials import EXAMPLES_SHEET, examples_sheet_file
+from camoflow.flows.inputs.predictor import open_model
+from camoflow.flows.inputs.publishing import Published
+from camoflow.flows.inputs.reviews import collect_reviews, publish_reviewed_boxes
+from camoflow.flows.judging.retraining import Comparison
+from camoflow.flows.recipes.component_settings import blank_model
+from camoflow.flows.recipes.recipe import Settings, TrainingSource
+from camoflow.flows.steps.generate_pseudo import generate_pseudo
+from camoflow.flows.steps.train import Trained, train
+from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
 
-@flow(name="discovery", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to find, where, and how to learn it."""
+
+    name: str  # the detector's; its datasets' names start with it
+    examples: Source
+    scenes: Source
+    look_alikes: Source | None = None
+    labelled: Source | None = None  # real images whose boxes are right and complete
+    label: str | None = None
+    shots: int | None = None
+    every: float | None = None  # seconds between the frames of videos among the scenes
+
+    preset: str = "default"
+    pseudo_settings: Settings = field(default_factory=dict)
+    architecture: str
+    model_settings: Settings = field(default_factory=dict)
+    trains_on: tuple[TrainingSource, ...] = ("pseudo", "labelled")  # reviewed boxes count as labelled
+    seed: int = 0
+    draw_seed: int | None = None  # seeds the choice of examples, if they must stay while `seed` varies
+
+    device: str = "auto"
+    training_processes: int = 1
+    leave_champion: bool = False
+    # A study makes several detectors and pseudo datasets under one name, and tells them apart by these.
+    model_suffix: str = ""
+    pseudo_suffix: str = ""
+
+
+@dataclass(frozen=True)
+class Detector:
+    trained: Trained
+    pseudo: Published | None
+    reviewed: Published | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discovered:
+    model: str
+    pseudo_data: str
+    threshold: float
+    out: Path
+    images: int
+    objects: int
+    findings: tuple[Finding, ...] = field(repr=False)
+    comparison: Comparison | None = None  # if the name was in use
+
+
+def make_detector(workspace: Workspace, request: Request, step: StepRunner = run_directly) -> Detector:
+    """Train and register the detector that `request` asks for. Each step goes through `step`."""
+    label = _label_of(workspace, request)
+    pseudo = reviewed = None
+    if "labelled" in request.trains_on:
+        reviewed = step("gather reviewed boxes", publish_reviewed_boxes, workspace, f"{request.name}-reviewed", label)
+    if "pseudo" in request.trains_on:
+        pseudo_name = f"{request.name}-pseudo{request.pseudo_suffix}"
+        pseudo = step(
+            f"generate {pseudo_name}",
+            generate_pseudo,
+            workspace,
+            examples=request.examples,
+            scenes=request.scenes,
+            name=pseudo_name,
+            label=label,
+            shots=request.shots,
+            look_alikes=request.look_alikes,
+            preset=request.preset,
+            seed=request.seed,
+            device=request.device,
+            draw_seed=request.draw_seed,
+            every=request.every,
+            **request.pseudo_settings,
+        )
+    given = {"labelled": request.labelled, "scenes": request.scenes}
+    data = [
+        pseudo and pseudo.reference,
+        *(given.get(part) for part in request.trains_on),
+        reviewed and reviewed.reference,
+    ]
+    model_name = request.name + request.model_suffix
+    trained = step(
+        f"train {model_name}",
+        train,
+        workspace,
+        architecture=request.architecture,
+        data=[source for source in data if source],
+        name=model_name,
+        seed=request.seed,
+        device=request.device,
+        processes=request.training_processes,
+        leave_champion=request.leave_champion,
+        **(request.model_settings | {"label": label}),
+    )
+    return Detector(trained, pseudo, reviewed)
+
+
 @uses_store
-def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult:
-    step("check the recipe", check_recipe, recipe)
-    study = Study.begin(workspace, recipe)
-    inputs, tests = _prepare(recipe, study)
-    with on_cluster(recipe):
-        comparisons = {
-            title: [cell for row, trial in trials.items() for cell in _cells(recipe, study, inputs, tests, row, trial)]
-            for title, trials in recipe.chosen_comparisons.items()
-        }
-    tables = [detection_table(title, cells) for title, cells in comparisons.items() if tests]
+def discover(
+    workspace: Workspace,
+    /,
+    examples: Source,
+    scenes: Source,
+    name: str,
+    out: Source,
+    label: str | None = None,
+    shots: int | None = None,
+    look_alikes: Source | None = None,
+    corrected: Source | None = None,
+    preset: str = "default",
+    seed: int = 0,
+    device: str = "auto",
+    every: float | None = None,
+    **settings: Any,
+) -> Discovered:
+    """Turn a few examples and unlabelled photos into a detector, and run it on those photos.
 
-    def render() -> dict[str, bytes]:
-        pictures = worst_case_pictures(workspace, next(iter(comparisons.values())), list(tests))
-        return render_report(f"{recipe.name}: what was found?", [], tables, pictures)
+    Args:
+        examples: Transparent PNGs, crops or photos of the object; or images with boxes to draw examples from.
+        scenes: Photos or videos of the site. Labels that lie beside them are never read.
+        name: What to call the detector.
+        out: The folder for what it finds in the scenes.
+        label: What to call the object; or which class of the examples' boxes is meant.
+        shots: How many examples to draw.
+        look_alikes: Examples of what should not be found.
+        corrected: Real images whose boxes are right and complete. It trains on those too, and on reviewed boxes.
+        preset: "default", or "paper" for the paper's recipe and network.
+        seed: Seeds every random choice.
+        device: "auto", "cpu", "cuda" or "cuda:1".
+        every: The seconds between a video's frames, by default 1.
+        settings: Each goes to the pseudo data, the detector or both, whichever has it.
 
-    report = step("report", keep_report, workspace, recipe.name, "boxes", comparisons, render)
-    cells = [cell for found in comparisons.values() for cell in found]
-    return study.finish(tables, [], cells, report, next(iter(tests.values()), inputs["scenes"]), recipe.label)
+    Returns:
+        The detector's reference and threshold, and how many objects it found.
+    """
+    for made in (name, f"{name}-pseudo", f"{name}-reviewed"):
+        check_name(made)
+    architecture = preset_named(preset).architecture
+    pseudo_settings, model_settings = _route_settings(settings, architecture)
+    blank_model(architecture, model_settings)
+    survey, folder = _survey(workspace, scenes, check_every(every)), Path(out).expanduser()
+    refuse_clashes(folder, (*OUTPUTS, EXAMPLES_SHEET), survey.names)
 
-
-def train_candidate(recipe: DiscoveryRecipe, study: Study, seed: int) -> Candidate:
-    """A night: fresh pseudo data, and the recipe's one model trained on all that there is."""
-    inputs, tests = _prepare(recipe, study)
-    model = _train(recipe, Trial(data=("pseudo", "labelled")), study, inputs, seed, nightly=True)
-    evaluation = (
-        step("evaluate", evaluate, study.workspace, model, tests, None, recipe.label, recipe.device) if tests else None
+    collect_reviews(workspace, start_database=False)
+    request = Request(
+        name=name,
+        examples=examples,
+        scenes=scenes,
+        look_alikes=look_alikes,
+        labelled=corrected,
+        label=label,
+        shots=shots,
+        every=every,
+        preset=preset,
+        pseudo_settings=pseudo_settings,
+        architecture=architecture,
+        model_settings=model_settings,
+        seed=seed,
+        device=device,
     )
-    return Candidate(model, evaluation, inputs["scenes"])
+    detector = make_detector(workspace, request)
+    assert detector.pseudo is not None
 
-
-def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
-    """A mistake in the last step should not wait for the first ones to finish."""
-    one_model = not recipe.comparisons
-    require(one_model or not nightly, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
-    choose_device(recipe.device)
-    for architecture in recipe.models:
-        model_class(architecture)  # the settings under a mistyped name would never be read
-    for trial in (trial for trials in recipe.chosen_comparisons.values() for trial in trials.values()):
-        pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
-        check_model(trial.architecture(recipe), _model_settings(recipe, trial), "boxes")
-
-
-def _prepare(recipe: DiscoveryRecipe, study: Study) -> tuple[dict[str, str], dict[str, str]]:
-    """References to the request's datasets, and to the test sets."""
-    sources = {"examples": recipe.examples, "look-alikes": recipe.look_alikes, "labelled": recipe.labelled}
-    inputs = {label: study.ingest(label, source) for label, source in sources.items() if source}
-    inputs["scenes"] = study.ingest("scenes", recipe.scenes, "images", recipe.every)
-    name = f"{recipe.name}-reviewed"
-    if reviewed := step(
-        "gather reviewed boxes", publish_reviewed_boxes, study.workspace, name, _label(recipe, study, inputs)
-    ):
-        inputs["reviewed"] = study.keep(reviewed)
-    return inputs, {label: study.ingest(label, source) for label, source in recipe.test.items()}
-
-
-def _train(
-    recipe: DiscoveryRecipe, trial: Trial, study: Study, inputs: dict[str, str], seed: int, nightly: bool = False
-) -> str:
-    """Nights keep their names and their examples, while their seed changes."""
-    label, varied_seed = _label(recipe, study, inputs), [seed] if recipe.seeds[1:] and not nightly else None
-    parts = [*trial.data, "reviewed"] if "labelled" in trial.data else trial.data
-    data = [inputs[part] for part in parts if part in inputs]
-    if "pseudo" in trial.data:
-        name = f"{recipe.name}-pseudo{_suffix(trial.preset, trial.pseudo, varied_seed)}"
-        request = (inputs["examples"], inputs["scenes"], name, label, recipe.shots, inputs.get("look-alikes"))
-        options: Settings = {"preset": trial.preset or recipe.preset, "seed": seed, "device": recipe.device}
-        options |= {"draw_seed": recipe.seeds[0] if nightly else seed} | recipe.pseudo | trial.pseudo
-        data.insert(0, study.keep(step(f"generate {name}", generate_pseudo, study.workspace, *request, **options)))
-    name = recipe.name + _suffix(recipe.comparisons and repr(trial), varied_seed)
-    arguments = (trial.architecture(recipe), data, name, None, seed, recipe.device, recipe.training_processes)
-    settings: Settings = _model_settings(recipe, trial) | {"label": label}
-    return study.keep_model(
-        step(f"train {name}", train, study.workspace, *arguments, leave_champion=nightly, **settings)
+    model = open_model(workspace, detector.trained.reference, device).model
+    model.feature_cache = workspace.cache("features")
+    sheet = examples_sheet_file(workspace, detector.pseudo.name).read_bytes()
+    found = write_predictions(model, survey, folder, {EXAMPLES_SHEET: sheet})
+    return Discovered(
+        model=detector.trained.reference,
+        pseudo_data=detector.pseudo.reference,
+        threshold=detector.trained.metrics["threshold"],
+        comparison=detector.trained.comparison,
+        **vars(found),
     )
 
 
-def _cells(
-    recipe: DiscoveryRecipe, study: Study, inputs: dict[str, str], tests: dict[str, str], row: str, trial: Trial
-) -> Iterator[Cell]:
-    architecture = trial.architecture(recipe)
-    trained = model_class(architecture).needs_training
-    for seed in recipe.seeds if trained else recipe.seeds[:1]:
-        model = _train(recipe, trial, study, inputs, seed) if trained else None
-        if tests:
-            settings = {} if trained else _model_settings(recipe, trial)
-            arguments = (model or architecture, tests, None, recipe.label, recipe.device)
-            scores = step(f"evaluate {row}", evaluate, study.workspace, *arguments, **settings)
-            yield Cell(row, "", seed, scores.datasets, model, scores.run_id)
-        else:
-            yield Cell(row, "", seed, {}, model)
+def _label_of(workspace: Workspace, request: Request) -> str:
+    """The label that was given, else the one that the request's boxes have, else the detector's name."""
+    label = request.label
+    examples = open_data(workspace, request.examples).dataset
+    if examples.labels:
+        label = choose_label(examples, label, request.name)
+    if request.labelled is None:
+        return label or request.name
+    labelled = open_data(workspace, request.labelled).dataset
+    if labelled.kind != "boxes":
+        raise CamoflowError(
+            f"'{request.labelled}' holds no boxes. Expected images with COCO, YOLO, DOTA or VOC labels."
+        )
+    return choose_label(labelled, label, request.name)
 
 
-def _label(recipe: DiscoveryRecipe, study: Study, inputs: dict[str, str]) -> str:
-    return request_label(study.workspace, inputs["examples"], inputs.get("labelled"), recipe.label, recipe.name)
+def _route_settings(settings: Settings, architecture: str) -> tuple[Settings, Settings]:
+    """Those for the pseudo data, and those for the detector."""
+    of_pseudo_data = {known.name for known in fields(PseudoSettings)}
+    of_model = {known.name for known in fields(model_class(architecture).Settings)}
+    for setting in settings:
+        if setting not in of_pseudo_data | of_model:
+            raise unknown("setting of discover called", setting, of_pseudo_data | of_model)
+    return (
+        {name: value for name, value in settings.items() if name in of_pseudo_data},
+        {name: value for name, value in settings.items() if name in of_model},
+    )
 
 
-def _model_settings(recipe: DiscoveryRecipe, trial: Trial) -> Settings:
-    return (recipe.models.get(trial.architecture(recipe)) or {}) | trial.settings
-
-
-def _suffix(*differences: object) -> str:
-    """What a study varies gets names of its own; a plain run keeps the recipe's."""
-    return f"-{digest(differences)[:6]}" if any(differences) else ""
+def _survey(workspace: Workspace, scenes: Source, every: float) -> Survey:
+    if path := source_path(workspace, scenes):
+        return survey_at(path, every)
+    return survey_of(open_data(workspace, scenes).dataset.samples, workspace.store.blobs)

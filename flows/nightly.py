@@ -3,26 +3,28 @@
 import logging
 import os
 from dataclasses import dataclass, field
+from datetime import UTC
 from datetime import date as Date
 from types import ModuleType
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from filelock import FileLock
 from prefect import flow, get_client
 from prefect.runtime import deployment, flow_run
 
 from camoflow.components.errors import CamoflowError
-from camoflow.flows import camdiff, discovery
-from camoflow.flows.execution.dask_cluster import on_cluster
+from camoflow.flows import camdiff, discovery_study
+from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.notifications import notify_of_failure, remember_contact, watch_for_cancellations
-from camoflow.flows.execution.prefect_flows import claim_run, step
+from camoflow.flows.execution.prefect_session import claim_run
+from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.inputs.publishing import Published
-from camoflow.flows.recipes.recipe import CamdiffRecipe, Recipe, read_recipe
+from camoflow.flows.judging.promotion import consider
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.recipes.recipe import CamdiffRecipe, Recipe
 from camoflow.flows.steps.evaluate import Evaluation
-from camoflow.flows.steps.promotion import consider
-from camoflow.flows.study.progress import Study
+from camoflow.flows.study.study import Candidate, Study
 from camoflow.infra.processes import MARK
 from camoflow.infra.services.prefect_deployments import recipe_file
 from camoflow.infra.services.records import read_record
@@ -64,23 +66,21 @@ def nightly(recipe: str, date: str | None = None) -> Night:
 
 
 @uses_store
-def _run_night(workspace: Workspace, chosen: Recipe, date: str | None) -> Night:
-    day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(ZoneInfo("UTC")).date()
-    seed = chosen.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
-    step("check the recipe", check_for_nights, chosen)
+def _run_night(workspace: Workspace, recipe: Recipe, date: str | None) -> Night:
+    day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(UTC).date()
+    seed = recipe.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
+    step("check the recipe", check_for_nights, recipe)
     # A deployment's limit does not cover a night that someone starts by hand.
-    with FileLock(workspace.folder("locks") / f"{chosen.name}.lock"), on_cluster(chosen):
-        study = Study.begin(workspace, chosen)
-        candidate = _job_of(chosen).train_candidate(chosen, study, seed)
+    one_night_at_a_time = FileLock(workspace.folder("locks") / f"{recipe.name}.lock")
+    with one_night_at_a_time, open_cluster(recipe.workers, recipe.dask_address):
+        study = Study.begin(workspace, recipe)
+        candidate: Candidate = _job_of(recipe).train_candidate(study, recipe, seed)
         model, evaluation = candidate.model, candidate.evaluation
-        decision = step("decide", consider, workspace, model, candidate.fixed_variants, chosen.device)
+        decision = step("decide", consider, workspace, model, candidate.fixed_variants, recipe.device)
         outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
-        study.summarise(
-            [model],
-            [f"Night of {day}: {model} {outcome}; {decision.reason}."],
-            [(model, evaluation.run_id)] if evaluation else [],
-        )
-        study.show(candidate.shown, [model], getattr(chosen, "label", None))
+        verdict = f"Night of {day}: {model} {outcome}; {decision.reason}."
+        study.summarise([verdict], [model], {model: evaluation.run_id} if evaluation else {})
+        study.load_for_browsing(candidate.data_to_browse, [model], candidate.label)
     return Night(day.isoformat(), model, decision, evaluation, study.datasets)
 
 
@@ -96,7 +96,7 @@ def parse_date(text: str) -> Date:
 
 
 def _job_of(recipe: Recipe) -> ModuleType:
-    return camdiff if isinstance(recipe, CamdiffRecipe) else discovery
+    return camdiff if isinstance(recipe, CamdiffRecipe) else discovery_study
 
 
 def _refuse_if_moved(workspace: Workspace) -> None:

@@ -1,22 +1,15 @@
 """The command line. Each command is a thin call to a function of the `camoflow` package."""
 
+import gc
 import logging
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from gc import freeze
 from io import TextIOWrapper
-from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Exit, Option, Typer, confirm
-
-import camoflow
 from camoflow.components.errors import CamoflowError
-from camoflow.components.support.runtime import collect_garbage_rarely
-from camoflow.flows.cli import display
-from camoflow.flows.cli import options as o
+from camoflow.components.support.runtime import collect_garbage_rarely, reuse_freed_memory
 from camoflow.flows.cli.commands import app
+from camoflow.flows.cli.options import spread_lists
 
 _OUTSIDE = ("boto3", "botocore", "distributed", "httpx", "mlflow", "pymongo", "sqlalchemy", "sqlite3")
 
@@ -30,13 +23,20 @@ def main() -> None:
     log.propagate = False
     # Unwinding as for Ctrl-C stops our servers and marks open runs as killed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # This process is ours to tune. One that calls the Python functions is not.
     collect_garbage_rarely()
+    reuse_freed_memory()
     try:
-        app(o.spread_lists(sys.argv[1:]), prog_name="camoflow")
+        app(spread_lists(sys.argv[1:]), prog_name="camoflow")
     except Exception as error:
-        # A full disk or a server that went away is the user's to fix, whichever library met it.
-        if not isinstance(error, CamoflowError | OSError) and type(error).__module__.partition(".")[0] not in _OUTSIDE:
+        if not _is_the_users_to_fix(error):
             raise
         sys.exit(f"Error: {error}")
     finally:
-        freeze()  # spares the exit a search for garbage, which takes over a second with torch loaded
+        gc.freeze()  # spares the exit a search for garbage, which takes over a second with torch loaded
+
+
+def _is_the_users_to_fix(error: Exception) -> bool:
+    """Such as a full disk or a server that went away, whichever library met it."""
+    library = type(error).__module__.partition(".")[0]
+    return isinstance(error, CamoflowError | OSError) or library in _OUTSIDE

@@ -80,6 +80,8 @@ def spread_lists(arguments: Sequence[str]) -> list[str]:
     """Turn `--data a b` into `--data a --data b`, which is the only form that Typer reads."""
     spread: list[str] = []
     for argument in arguments:
-        continues_list = len(spread) > 1 and spread[-2] in _TAKE_SEVERAL and not argument.startswith("-")
-        spread += [spread[-2], argument] if continues_list else [argument]
+        last_option = spread[-2] if len(spread) > 1 else None
+        if last_option in _TAKE_SEVERAL and not argument.startswith("-"):
+            spread.append(last_option)
+        spread.append(argument)
     return spread

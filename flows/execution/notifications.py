@@ -17,7 +17,7 @@ from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
-from camoflow.flows.recipes.recipe import read_recipe
+from camoflow.flows.recipes.reading import read_recipe
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)

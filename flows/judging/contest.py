@@ -10,7 +10,7 @@ from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.components.scoring.promotion import Paired, per_photo
 from camoflow.flows.inputs.predictor import Predictor
 from camoflow.flows.inputs.publishing import rejected
-from camoflow.flows.steps.evaluate import score_dataset
+from camoflow.flows.judging.scores import score_dataset
 from camoflow.infra.store.traces import WithTraces
 from camoflow.infra.workspace import Workspace
 

@@ -68,7 +68,7 @@ def register(
             candidate_run=candidate.run_id,
             reason=comparison.reason,
         )
-        record(registry.tracker.workspace.store, decision)
+        record(registry.workspace.store, decision)
     if becomes_default and history.champion:
         registry.set_champion(registered.name, registered.version)
     update_hold(registry, candidate.name)
@@ -85,7 +85,7 @@ def _compare(
 
     if candidate.task != previous.task:
         return unjudged(f"{previous.reference} does another job")
-    workspace = registry.tracker.workspace
+    workspace = registry.workspace
     try:
         rivals = Rivals(
             workspace, open_registered(registry, candidate, device), open_registered(registry, previous, device)

@@ -5,30 +5,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from camoflow.components.errors import CamoflowError
-from camoflow.flows.recipes.recipe import CamdiffRecipe, DiscoveryRecipe, Recipe, read_recipe
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.recipes.recipe import CamdiffRecipe, DiscoveryRecipe, Recipe
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
     from camoflow.flows.nightly import Night
-    from camoflow.flows.study.progress import StudyResult
+    from camoflow.flows.study.study import StudyResult
 
 
-def run(recipe: str | PathLike[str]) -> "StudyResult":
+def run(workspace: Workspace, recipe: str | PathLike[str]) -> "StudyResult":
     """Run a recipe as a Prefect flow. Steps whose inputs have not changed are reused."""
     chosen = read_recipe(recipe, with_data=True)
 
-    from camoflow.flows.execution.prefect_flows import prefect_server
+    from camoflow.flows.execution.prefect_session import prefect_server
 
-    workspace = Workspace.current()
     with prefect_server(workspace):
         return run_flow(workspace, chosen)
 
 
-def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
+def night(workspace: Workspace, recipe: str | PathLike[str], date: str | None = None) -> "Night":
     """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
     from camoflow.flows.execution.notifications import find_contact
 
-    workspace = Workspace.current()
     file = Path(recipe).expanduser().resolve()
     try:
         read_recipe(recipe)  # missing data is left to the flow, whose failure notifies
@@ -38,7 +37,7 @@ def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
         if contact is None or contact.block is None:
             raise
 
-    from camoflow.flows.execution.prefect_flows import prefect_server
+    from camoflow.flows.execution.prefect_session import prefect_server
     from camoflow.flows.nightly import nightly, parse_date
 
     day = date and parse_date(date).isoformat()
@@ -48,7 +47,7 @@ def night(recipe: str | PathLike[str], date: str | None = None) -> "Night":
 
 def run_flow(workspace: Workspace, recipe: Recipe) -> "StudyResult":
     from camoflow.flows.camdiff import camdiff_flow
-    from camoflow.flows.discovery import discovery_flow
+    from camoflow.flows.discovery_study import discovery_flow
 
     if isinstance(recipe, CamdiffRecipe):
         return camdiff_flow(workspace, recipe)

@@ -21,9 +21,10 @@ from pydantic import ValidationError
 
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.flows.execution.notifications import stop_watching, watch_for_cancellations
-from camoflow.flows.execution.prefect_flows import prefect_server, uses_own_server
+from camoflow.flows.execution.prefect_session import prefect_server, uses_own_server
 from camoflow.flows.recipes.paths import Anchor
-from camoflow.flows.recipes.recipe import Recipe, read_recipe
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.recipes.recipe import Recipe
 from camoflow.infra.services.lifecycle import find_service
 from camoflow.infra.services.mlflow_server import without_credentials
 from camoflow.infra.services.prefect_deployments import GUEST_TAG, recipe_file, scheduled_nights
@@ -50,12 +51,13 @@ class Unscheduled:
     deployments: list[str]  # several if a recipe's file was scheduled again under another name
 
 
-def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC", resume: bool = False) -> Scheduled:
+def schedule(
+    workspace: Workspace, recipe: str | PathLike[str], cron: str, timezone: str = "UTC", resume: bool = False
+) -> Scheduled:
     """Have a worker run the recipe's night at these times.
 
     Scheduling a recipe's name again replaces its schedule. One that was paused stays so, unless `resume` is given.
     """
-    workspace = Workspace.current()
     next_run = _next_run(cron, timezone)
     chosen = read_recipe(recipe, with_data=True)
     file = Path(recipe).expanduser().resolve()
@@ -96,9 +98,8 @@ def schedule(recipe: str | PathLike[str], cron: str, timezone: str = "UTC", resu
     )
 
 
-def unschedule(recipe: str | PathLike[str]) -> Unscheduled:
+def unschedule(workspace: Workspace, recipe: str | PathLike[str]) -> Unscheduled:
     """End the schedule of a recipe, given as its file or its name. Past nights stay, and a running one finishes."""
-    workspace = Workspace.current()
     if uses_own_server(workspace) and not (workspace.root / "prefect").is_dir():
         raise CamoflowError(f"Nothing is scheduled in the workspace {workspace.root}.")
     with prefect_server(workspace), get_client(sync_client=True) as client:

@@ -1,23 +1,18 @@
-"""Recipes: one YAML file that says what a flow does."""
+"""What a recipe holds: all that says what a flow does."""
 
-from dataclasses import dataclass, field, fields, replace
-from importlib.resources import files
-from os import PathLike
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal, Self
 
-from camoflow.components.errors import CamoflowError, require, require_between, unknown
+from camoflow.components.errors import require, require_between, unknown
 from camoflow.components.imaging.video import check_every
 from camoflow.components.pseudo.settings import preset_named
-from camoflow.components.support.yaml_files import parse_yaml
 from camoflow.flows.recipes.paths import Anchor
-from camoflow.flows.recipes.settings import build_settings
 from camoflow.infra.store.datasets import check_name
 
-MAX_RECIPE_BYTES = 100_000
-TEMPLATES = ("camdiff", "camdiff-study", "discovery", "discovery-study")
 TRAINING_SETS = ("original", "generated", "generated+salient")
 Settings = dict[str, Any]
+TrainingSource = Literal["pseudo", "labelled", "scenes"]
 _OWN_DATASETS = ("train", "salient", "examples", "look", "labelled", "scenes", "pseudo", "reviewed")
 
 
@@ -65,13 +60,17 @@ class CamdiffRecipe(Recipe):
         super().__post_init__()
         for setting in ("train", "test", "models"):
             require(bool(getattr(self, setting)), setting, getattr(self, setting), "at least one entry")
-        for training_set in set(self.training_sets) - set(TRAINING_SETS):
-            raise unknown("training set", training_set, TRAINING_SETS)
+        for training_set in self.training_sets:
+            if training_set not in TRAINING_SETS:
+                raise unknown("training set", training_set, TRAINING_SETS)
         needs_salient = "generated+salient" in self.training_sets
         require(bool(self.salient_train) or not needs_salient, "salient_train", None, "data for generated+salient")
-        scored = {*self.test, *(f"{test}-generated" for test in self.test), *(["salient"] if self.salient_test else [])}
-        for test in {test for folders in self.saved_maps.values() for test in folders} - scored:
-            raise unknown("test set for saved_maps called", test, scored)
+        scored = {*self.test, *(f"{test}-generated" for test in self.test)}
+        if self.salient_test:
+            scored.add("salient")
+        for test in chain.from_iterable(self.saved_maps.values()):
+            if test not in scored:
+                raise unknown("test set for saved_maps called", test, scored)
 
     @property
     def training_sources(self) -> dict[str, str]:
@@ -80,7 +79,8 @@ class CamdiffRecipe(Recipe):
 
     @property
     def chosen_training_sets(self) -> tuple[str, ...]:
-        return self.training_sets or TRAINING_SETS[: 3 if self.salient_train else 2]
+        possible = TRAINING_SETS if self.salient_train else ("original", "generated")
+        return self.training_sets or possible
 
     def anchored(self, anchor: Anchor) -> Self:
         return replace(
@@ -102,10 +102,13 @@ class Trial:
     settings: Settings = field(default_factory=dict)
     preset: str | None = None
     pseudo: Settings = field(default_factory=dict)
-    data: tuple[Literal["pseudo", "labelled", "scenes"], ...] = ("pseudo",)
+    data: tuple[TrainingSource, ...] = ("pseudo",)
 
     def architecture(self, recipe: "DiscoveryRecipe") -> str:
         return self.model or preset_named(self.preset or recipe.preset).architecture
+
+    def model_settings(self, recipe: "DiscoveryRecipe") -> Settings:
+        return (recipe.models.get(self.architecture(recipe)) or {}) | self.settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,9 +136,13 @@ class DiscoveryRecipe(Recipe):
         require(bool(self.labelled) or not needs_labels, "labelled", None, "data, as a comparison trains on it")
 
     @property
+    def plain_trial(self) -> Trial:
+        """The preset's model, on all that there is."""
+        return Trial(data=("pseudo", "labelled"))
+
+    @property
     def chosen_comparisons(self) -> dict[str, dict[str, Trial]]:
-        plain = Trial(data=("pseudo", "labelled"))
-        return self.comparisons or {"Was it found?": {plain.architecture(self): plain}}
+        return self.comparisons or {"Was it found?": {self.plain_trial.architecture(self): self.plain_trial}}
 
     def anchored(self, anchor: Anchor) -> Self:
         def trial_in_folder(trial: Trial) -> Trial:
@@ -155,41 +162,3 @@ class DiscoveryRecipe(Recipe):
 
 
 JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe, "discovery": DiscoveryRecipe}
-
-
-def init(template: str, out: str | PathLike[str] | None = None) -> Path:
-    """Write a commented recipe to `out`, by default `<template>.yaml`."""
-    if template not in TEMPLATES:
-        raise unknown("recipe template", template, TEMPLATES)
-    file = Path(out or f"{template}.yaml")
-    if file.exists():
-        raise CamoflowError(f"'{file}' already exists. Remove it, or choose another --out.")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(files("camoflow.flows.recipes").joinpath("templates", f"{template}.yaml").read_bytes())
-    return file
-
-
-def read_recipe(path: str | PathLike[str], with_data: bool = False) -> Recipe:
-    """Paths in a recipe are relative to its file. `with_data` asks that its data folders exist."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise CamoflowError(f"There is no recipe '{file}'. `camoflow init camdiff` writes one.")
-    if file.stat().st_size > MAX_RECIPE_BYTES:
-        raise CamoflowError(f"'{file}' is larger than a recipe's limit of {MAX_RECIPE_BYTES:,} bytes.")
-    values = parse_yaml(file.read_bytes(), str(file))
-    if not isinstance(values, dict) or "job" not in values:
-        raise CamoflowError(f"'{file}' does not say its job. Expected a line such as `job: camdiff`.")
-    job = str(values.pop("job"))
-    if job not in JOBS:
-        raise unknown("job", job, JOBS)
-    # A key whose lines have all been commented out is as good as absent.
-    keys = {known.name for known in fields(JOBS[job])}
-    values = {key: value for key, value in values.items() if value is not None or key not in keys}
-    anchor = Anchor(file.resolve().parent)
-    recipe = build_settings(JOBS[job], values, f"the recipe '{file}'").anchored(anchor)
-    if with_data and anchor.missing:
-        raise CamoflowError(
-            f"'{file}' names data that is not there: {', '.join(dict.fromkeys(anchor.missing))}. "
-            f"Relative paths count from {anchor.folder}."
-        )
-    return recipe

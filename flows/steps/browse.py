@@ -12,9 +12,9 @@ from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.flows.inputs.data import open_data
+from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.predictor import Predictor, open_model
-from camoflow.flows.steps.evaluate import score_dataset, truth_for
-from camoflow.flows.steps.ingest import Source
+from camoflow.flows.judging.scores import score_dataset, truth_for
 from camoflow.infra.services.lifecycle import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.samples import Shown, Verdict

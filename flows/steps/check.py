@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.support.progress import track
+from camoflow.flows.inputs.ingestion import read_source_again
 from camoflow.flows.inputs.publishing import versions_of
-from camoflow.flows.steps.ingest import read_source_again
 from camoflow.infra.retention import holds
 from camoflow.infra.store import reviews
 from camoflow.infra.store.datasets import DatasetVersion, Store

@@ -7,8 +7,8 @@ from camoflow.components.imaging.video import check_every
 from camoflow.components.support.output_folder import refuse_clashes
 from camoflow.components.survey.outputs import OUTPUTS, Predicted, write_predictions
 from camoflow.components.survey.photos import survey_at
+from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.predictor import open_model
-from camoflow.flows.steps.ingest import Source
 from camoflow.infra.workspace import Workspace, reads_store
 
 
@@ -24,10 +24,22 @@ def predict(
     every: float | None = None,
     **settings: Any,
 ) -> Predicted:
-    """Run a model on an image, a video or a folder of those. Written files mirror the input's relative paths.
+    """Run a model on people's own photos or videos, and write masks, overlays and tables.
 
-    A video gives a frame `every` so many seconds, by default 1.
+    Args:
+        model: A name, name@alias or name@version; or a method that needs no training.
+        path: An image, a video, or a folder of those. The written files mirror its relative paths.
+        out: The folder to write to.
+        device: "auto", "cpu", "cuda" or "cuda:1".
+        backbone: Another place to find the pretrained weights that the model was trained on.
+        every: The seconds between a video's frames, by default 1.
+        settings: For a method that needs no training.
+
+    Returns:
+        How many images were read and objects found, and a finding for each file that was not read.
     """
-    survey, folder = survey_at(Path(path).expanduser(), check_every(every)), Path(out).expanduser()
-    refuse_clashes(folder, OUTPUTS, survey.names)
-    return write_predictions(open_model(workspace, model, device, backbone, **settings).model, survey, folder)
+    survey = survey_at(Path(path).expanduser(), check_every(every))
+    folder = Path(out).expanduser()
+    refuse_clashes(folder, OUTPUTS, survey.names)  # before the model is loaded, which takes seconds
+    predictor = open_model(workspace, model, device, backbone, **settings)
+    return write_predictions(predictor.model, survey, folder)

@@ -1,18 +1,15 @@
-"""`promote`, `rollback`, `hold` and `release`, and the decision that each night ends with."""
+"""`promote`, `rollback`, `hold` and `release`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from camoflow.components.errors import CamoflowError
-from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge
-from camoflow.flows.inputs.data import open_data
-from camoflow.flows.inputs.predictor import open_registered
-from camoflow.flows.judging.contest import Rivals, validation_photos
+from camoflow.components.scoring.promotion import Judgement
+from camoflow.flows.judging.promotion import decide, held_until
 from camoflow.infra.retention.holds import update_hold
 from camoflow.infra.tracking.decisions import Action, Decision, History, record
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
-from camoflow.infra.tracking.runs import Run, Tracker
-from camoflow.infra.workspace import Workspace, reads_store, uses_store
+from camoflow.infra.tracking.runs import Tracker
+from camoflow.infra.workspace import Workspace, reads_store
 
 
 @reads_store
@@ -24,7 +21,7 @@ def promote(workspace: Workspace, model: str) -> Decision:
     chosen = found if "@" in model else history.versions[-1]
     if history.champion == chosen and history.champion_was_chosen:
         raise CamoflowError(f"{chosen.reference} is the champion already.")
-    return _decide(registry, history, chosen, Judgement(True, "promoted by hand"))
+    return decide(registry, history, chosen, Judgement(True, "promoted by hand"))
 
 
 @reads_store
@@ -39,7 +36,7 @@ def rollback(workspace: Workspace, name: str, hold: bool = False) -> Decision:
         )
     decision = _act(registry, history, "rolled_back", target, "rolled back by hand")
     if hold:
-        held = _act(registry, History(registry, history.name), "held", target, _held_until(history.name))
+        held = _act(registry, History(registry, history.name), "held", target, held_until(history.name))
         return replace(decision, reason=f"{decision.reason}, and {held.reason}")
     return decision
 
@@ -48,7 +45,7 @@ def rollback(workspace: Workspace, name: str, hold: bool = False) -> Decision:
 def hold(workspace: Workspace, name: str) -> Decision:
     """Keep the version that `name` means now as its champion, whatever nights and retraining make, until `release`."""
     registry, history = _history_of(workspace, name)
-    return _act(registry, history, "held", history.default, _held_until(history.name))
+    return _act(registry, history, "held", history.default, held_until(history.name))
 
 
 @reads_store
@@ -60,100 +57,9 @@ def release(workspace: Workspace, name: str) -> Decision:
     return _act(registry, history, "released", history.default, "released, so a better model can replace it")
 
 
-@uses_store
-def consider(workspace: Workspace, model: str, fixed_variants: Sequence[str] = (), device: str = "auto") -> Decision:
-    """Promote `model` if it beats the champion on validation data that neither trained on. Each is judged once."""
-    registry = Registry(Tracker(workspace))
-    candidate = registry.find(model)
-    _finish_interrupted_promotion(registry, History(registry, candidate.name))
-    history = History(registry, candidate.name)
-    champion = history.champion.version if history.champion else None
-
-    def nothing_changes(reason: str) -> Decision:
-        return Decision(candidate.name, "kept", champion, champion, candidate.run_id, reason)
-
-    if earlier := history.about(candidate, "promoted", "kept"):
-        if earlier.champion == champion:
-            return earlier
-        verdict = "promoted" if earlier.action == "promoted" else "passed over"
-        return nothing_changes(f"{candidate.reference} was {verdict} before, and the champion has changed since")
-    if history.is_held:  # not recorded, so that it can be judged after a release
-        return nothing_changes(f"it is {_held_until(candidate.name)}")
-    return _decide(registry, history, candidate, _judge(registry, candidate, history.champion, fixed_variants, device))
-
-
-def _judge(
-    registry: Registry,
-    candidate: RegisteredModel,
-    champion: RegisteredModel | None,
-    fixed_variants: Sequence[str],
-    device: str,
-) -> Judgement:
-    from camoflow.components.checkpoint import CodeChanged
-
-    workspace = registry.tracker.workspace
-    new = open_registered(registry, candidate, device)
-    real = validation_photos(new)
-    if candidate.task == "boxes" and len(real) < MIN_PHOTOS:
-        shortage = f"{len(real)} validation photos have reviewed real boxes, and {MIN_PHOTOS} are needed"
-        return Judgement(False, f"{shortage} to judge a detector")
-    if champion is None:
-        return Judgement(True, "there was no champion")
-    if champion.task != candidate.task:
-        return Judgement(False, f"{champion.reference} does another job, so the two cannot be compared")
-    generated = [open_data(workspace, data).dataset for data in fixed_variants]
-    variants = [sample for dataset in generated for sample in dataset.samples if sample.edits]
-    metric = "errors" if candidate.task == "boxes" else "s_measure"
-    try:
-        rivals = Rivals(workspace, new, open_registered(registry, champion, device))
-        scores = rivals.on_unseen([*real, *variants]).paired(metric)
-        salient = rivals.on_unseen(rivals.validation_photos(salient=True), salient=True).paired("salient_flagged")
-    except CodeChanged:
-        advice = f"`camoflow promote {candidate.reference}` replaces it"
-        return Judgement(False, f"the code of {champion.reference} has changed, so it cannot be run; {advice}")
-    return judge(metric, metric == "s_measure", scores, salient if rivals.know_salient_photos else None)
-
-
-def _decide(registry: Registry, history: History, candidate: RegisteredModel, judgement: Judgement) -> Decision:
-    champion = history.champion.version if history.champion else None
-    previous = champion
-    if judgement.promote and history.default != candidate:
-        previous = history.default.version
-    decision = Decision(
-        name=candidate.name,
-        action="promoted" if judgement.promote else "kept",
-        champion=candidate.version if judgement.promote else champion,
-        previous=previous,
-        candidate_run=candidate.run_id,
-        reason=judgement.reason,
-        figures=judgement.figures,
-    )
-    record(registry.tracker.workspace.store, decision)
-    _carry_out(registry, decision)
-    return decision
-
-
-def _carry_out(registry: Registry, decision: Decision) -> None:
-    if decision.action == "promoted" and decision.champion:
-        registry.set_champion(decision.name, decision.champion)
-    update_hold(registry, decision.name)
-    run = Run(registry.client, str(decision.candidate_run))
-    for name, difference in decision.figures.items():
-        run.log_metrics({f"promotion/{name}/{part}": value for part, value in vars(difference).items()})
-    registry.client.set_tag(run.id, "promotion", f"{decision.action}: {decision.reason}")
-
-
-def _finish_interrupted_promotion(registry: Registry, history: History) -> None:
-    """A process may die between recording a promotion and carrying it out. The run's tag is written last."""
-    if history.decisions and (last := history.decisions[-1]).action == "promoted":
-        tags = registry.client.get_run(str(last.candidate_run)).data.tags
-        if "promotion" not in tags:
-            _carry_out(registry, last)
-
-
 def _act(registry: Registry, history: History, action: Action, champion: RegisteredModel, reason: str) -> Decision:
     decision = Decision(history.name, action, champion.version, history.default.version, champion.run_id, reason)
-    record(registry.tracker.workspace.store, decision)
+    record(registry.workspace.store, decision)
     registry.set_champion(history.name, champion.version)
     update_hold(registry, history.name)
     return decision
@@ -162,7 +68,3 @@ def _act(registry: Registry, history: History, action: Action, champion: Registe
 def _history_of(workspace: Workspace, name: str) -> tuple[Registry, History]:
     registry = Registry(Tracker(workspace))
     return registry, History(registry, registry.find(name).name)
-
-
-def _held_until(name: str) -> str:
-    return f"held until `camoflow release {name}`"

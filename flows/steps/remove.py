@@ -47,7 +47,7 @@ def _kind_of(registry: Registry, name: str, kind: str | None) -> str:
         if kind not in KINDS:
             raise unknown("kind", kind, KINDS)
         return kind
-    store = registry.tracker.workspace.store
+    store = registry.workspace.store
     datasets, models = store.names(), registry.names()
     if name in datasets and name in models:
         raise CamoflowError(f"'{name}' is both a dataset and a model. Choose with --kind dataset or --kind model.")
@@ -58,7 +58,7 @@ def _kind_of(registry: Registry, name: str, kind: str | None) -> str:
 
 
 def _remove_dataset(registry: Registry, reference: str, confirm: Confirm | None) -> Removed:
-    store = registry.tracker.workspace.store
+    store = registry.workspace.store
     found = store.find(reference)
     chosen = [found] if "@" in reference else store.versions(found.name)
 
@@ -87,7 +87,7 @@ def _remove_model(registry: Registry, reference: str, confirm: Confirm | None) -
         plan = Removed("model", [model.reference for model in chosen], {})
     if not (confirm and confirm(plan) and plan.versions):
         return plan
-    store = registry.tracker.workspace.store
+    store = registry.workspace.store
     with collecting(store.storage):
         staying = [model for model in history.versions if model not in chosen]
         _forget_decisions(store, found.name, chosen, staying)

@@ -45,14 +45,13 @@ class ServiceStatus:
         return self.state in ("died", "moved")
 
 
-def up() -> dict[str, ServiceStatus]:
+def up(workspace: Workspace) -> dict[str, ServiceStatus]:
     """Start Prefect and a worker, the MLflow UI, MongoDB and the FiftyOne App, except where you have your own."""
     from prefect import get_client
 
-    from camoflow.flows.execution.prefect_flows import current_worker, mend_runs, prefect_server, uses_own_server
+    from camoflow.flows.execution.prefect_session import current_worker, mend_runs, prefect_server, uses_own_server
     from camoflow.infra.tracking.runs import Tracker
 
-    workspace = Workspace.current()
     started = []
 
     def start(service: Service) -> str:
@@ -80,28 +79,23 @@ def up() -> dict[str, ServiceStatus]:
         start(worker)
     for service, instance in started:
         wait_for(workspace, service, instance)
-    return _statuses(workspace)
+    return status(workspace)
 
 
-def status() -> dict[str, ServiceStatus]:
+def status(workspace: Workspace) -> dict[str, ServiceStatus]:
     """Each service's state, address, memory and log."""
-    return _statuses(Workspace.current())
+    return {name: _status_of(workspace, name) for name in SERVICES}
 
 
-def down() -> dict[str, ServiceStatus]:
+def down(workspace: Workspace) -> dict[str, ServiceStatus]:
     """Stop what `up` started. A server that a running command still uses stops when that command ends."""
-    workspace = Workspace.current()
     try:
         if find_service(workspace, "fiftyone"):
             collect_reviews(workspace)
     finally:
         for name in SERVICES:
             leave(workspace, name, UNTIL_DOWN)
-    return _statuses(workspace)
-
-
-def _statuses(workspace: Workspace) -> dict[str, ServiceStatus]:
-    return {name: _status_of(workspace, name) for name in SERVICES}
+    return status(workspace)
 
 
 def _status_of(workspace: Workspace, name: str) -> ServiceStatus:

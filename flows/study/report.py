@@ -12,10 +12,11 @@ from camoflow.components.reports.camdiff_tables import Traits
 from camoflow.components.reports.rendering import render_report
 from camoflow.components.reports.results import SALIENT, Cell, by_row, generated, headline_table
 from camoflow.components.reports.shortcut import shortcut_table, verdicts
+from camoflow.components.reports.tables import Table
 from camoflow.components.support.hashing import content_hash, digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.flows.inputs.data import open_data
-from camoflow.flows.steps.evaluate import worst_cases_file
+from camoflow.flows.judging.evaluation_log import worst_cases_file
 from camoflow.flows.study.outside_scores import InceptionScore
 from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace
@@ -63,16 +64,33 @@ def camdiff_report(
     return keep_report(workspace, name, "masks", (cells, tests, inception), render)
 
 
+def discovery_report(
+    workspace: Workspace,
+    name: str,
+    comparisons: Mapping[str, Sequence[Cell]],
+    tables: list[Table],
+    tests: Sequence[str],
+) -> Path:
+    """`comparisons` holds each table's cells by its title, and `tests` the test sets' labels."""
+
+    def render() -> dict[str, bytes]:
+        first_comparison = next(iter(comparisons.values()))
+        pictures = worst_case_pictures(workspace, first_comparison, tests)
+        return render_report(f"{name}: what was found?", [], tables, pictures)
+
+    return keep_report(workspace, name, "boxes", comparisons, render)
+
+
 def worst_case_pictures(workspace: Workspace, cells: Sequence[Cell], datasets: Sequence[str]) -> dict[str, Pixels]:
+    """The picture that each row's first seed logged for each of these datasets, by its caption."""
     client = Tracker(workspace).client
-    return {
-        f"{', '.join(filter(None, row))}: {label}": decode_image(
-            Run(client, first.run_id).read_file(worst_cases_file(label))
-        )
-        for row, (first, *_) in by_row(cells).items()
-        for label in datasets
-        if first.run_id and label in first.datasets
-    }
+    pictures = {}
+    for row, (first_seed, *_) in by_row(cells).items():
+        for label in datasets:
+            if first_seed.run_id and label in first_seed.datasets:
+                file = Run(client, first_seed.run_id).read_file(worst_cases_file(label))
+                pictures[f"{', '.join(filter(None, row))}: {label}"] = decode_image(file)
+    return pictures
 
 
 def _traits(workspace: Workspace, data: str) -> dict[str, Traits]:

@@ -45,7 +45,7 @@ _HOLD = TypeAdapter(Hold)
 
 def update_hold(registry: Registry, name: str) -> None:
     """Call this after any change to the versions or aliases of `name`."""
-    store = registry.tracker.workspace.store
+    store = registry.workspace.store
     is_first = not keys(store.storage, _folder_of(registry))
     for each in registry.names() if is_first else [name]:
         _write(registry, each, _describe(registry, each))
@@ -53,7 +53,7 @@ def update_hold(registry: Registry, name: str) -> None:
 
 def all_holds(registry: Registry) -> list[Hold]:
     """Those of every registry on the store. This registry's are brought up to date, if the disk has room."""
-    store, own_folder = registry.tracker.workspace.store, _folder_of(registry)
+    store, own_folder = registry.workspace.store, _folder_of(registry)
     recorded = {Path(key).stem for key in keys(store.storage, own_folder)}
     own = []
     for name in recorded | set(registry.names()):
@@ -119,12 +119,12 @@ def _describe(registry: Registry, name: str) -> Hold | None:
         for model in history.versions
     )
     if registry.is_workspaces_own:
-        return Hold(name, registry.in_words, versions, socket.gethostname(), str(registry.tracker.workspace.root))
+        return Hold(name, registry.in_words, versions, socket.gethostname(), str(registry.workspace.root))
     return Hold(name, registry.in_words, versions)
 
 
 def _write(registry: Registry, name: str, hold: Hold | None) -> None:
-    storage, key = registry.tracker.workspace.store.storage, f"{_folder_of(registry)}/{name}.json"
+    storage, key = registry.workspace.store.storage, f"{_folder_of(registry)}/{name}.json"
     if hold is None:
         storage.delete(key)
         return
@@ -136,7 +136,7 @@ def _write(registry: Registry, name: str, hold: Hold | None) -> None:
 
 
 def _record_seen(registry: Registry, model: RegisteredModel) -> None:
-    storage = registry.tracker.workspace.store.storage
+    storage = registry.workspace.store.storage
     if not storage.exists(seen_key(model.run_id)):
         with suppress(DamagedFile):  # `check` reports it
             photos = [sample for sample in registry.training_data(model).samples if not sample.synthesis]

@@ -59,7 +59,7 @@ class History:
         self.versions = registry.versions(name)
         # Another registry on the same store may use the same name.
         own_runs = {None, *(model.run_id for model in self.versions)}
-        stored = decisions(registry.tracker.workspace.store, name)
+        stored = decisions(registry.workspace.store, name)
         self.decisions = [decision for decision in stored if decision.candidate_run in own_runs]
 
     @property

@@ -70,6 +70,7 @@ def default_among(versions: Sequence[RegisteredModel]) -> RegisteredModel:
 class Registry:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
+        self.workspace = tracker.workspace
 
     @property
     def client(self) -> MlflowClient:
@@ -83,14 +84,14 @@ class Registry:
     def in_words(self) -> str:
         """Where it is, for messages."""
         if self.is_workspaces_own:
-            return f"the workspace {self.tracker.workspace.root}"
+            return f"the workspace {self.workspace.root}"
         return f"the registry {without_credentials(self.tracker.registry_uri)}"
 
     def log_model(self, run: Run, checkpoint: Path, seen: Dataset) -> None:
         """Store a checkpoint with its run, beside the samples that it learned from."""
         images = Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))])
         with (
-            tempfile.TemporaryDirectory(dir=self.tracker.workspace.cache("scratch")) as scratch,
+            tempfile.TemporaryDirectory(dir=self.workspace.cache("scratch")) as scratch,
             catch_warnings(record=True),
         ):
             # MLflow advises type hints and an input example; the signature below does their job.
@@ -156,7 +157,7 @@ class Registry:
             artifacts = str(self.client.get_run(model.run_id).info.artifact_uri)
             self.client.delete_run(model.run_id)
             get_artifact_repository(artifacts, self.tracker.uri).delete_artifacts()
-            shutil.rmtree(self.tracker.workspace.root / "cache" / "models" / model.run_id, ignore_errors=True)
+            shutil.rmtree(self.workspace.root / "cache" / "models" / model.run_id, ignore_errors=True)
 
     def set_champion(self, name: str, version: int) -> None:
         self.client.set_registered_model_alias(name, CHAMPION, str(version))
@@ -208,7 +209,7 @@ class Registry:
         return Path(local_file_uri_to_path(artifacts), _CHECKPOINT) if is_local else None
 
     def _cached_checkpoint(self, run_id: str) -> Path:
-        workspace = self.tracker.workspace
+        workspace = self.workspace
         folder = workspace.cache("models") / run_id
         with FileLock(folder.with_suffix(".lock")):
             with suppress(DamagedFile):

@@ -10,9 +10,10 @@ from PIL import Image
 import camoflow
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
-from camoflow.flows.cli.display import show_findings
 from camoflow.flows.cli.options import spread_lists
-from camoflow.flows.recipes.recipe import TEMPLATES, init, read_recipe
+from camoflow.flows.cli.output import show_findings
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.steps.init import TEMPLATES, init
 from tests.helpers import cli, encoded, photo, write
 
 

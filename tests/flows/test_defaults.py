@@ -6,8 +6,8 @@ import camoflow
 from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.promotion import is_worse
-from camoflow.flows.cli.display import show_trained
-from camoflow.flows.steps.promotion import consider
+from camoflow.flows.cli.summaries.models import show_trained
+from camoflow.flows.judging.promotion import consider
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Tracker
 from tests.helpers import write

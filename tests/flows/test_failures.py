@@ -14,7 +14,7 @@ import pytest
 
 import camoflow
 from benchmarks.crashes import STAGES, Crashes
-from camoflow.flows.execution.processes import MIN_JOBS
+from camoflow.flows.execution.workers import MIN_JOBS_FOR_PROCESSES
 from camoflow.infra.processes import find_process
 from camoflow.infra.store.storage import keys
 from camoflow.infra.workspace import Workspace
@@ -154,7 +154,7 @@ def test_two_gloo_ranks_train_one_model(workspace, drawn, tiny):
 
 
 def test_the_processes_of_a_killed_command_end_too(workspace, tmp_path):
-    write(tmp_path / "many", {f"{n}.jpg": photo(n) for n in range(MIN_JOBS)})
+    write(tmp_path / "many", {f"{n}.jpg": photo(n) for n in range(MIN_JOBS_FOR_PROCESSES)})
     arguments = [*COMMAND, "ingest", tmp_path / "many", "--name", "many"]
     with psutil.Popen(arguments, env=os.environ | {"CAMOFLOW_CORES": "2"}) as command:
         wait_for(lambda: any(workspace.store.storage.listing("blobs")))

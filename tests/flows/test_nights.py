@@ -69,7 +69,7 @@ def teams_mlflow(folder):
 def site(tmp_path_factory, drawn, tiny):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-    from camoflow.flows.execution.prefect_flows import prefect_server
+    from camoflow.flows.execution.prefect_session import prefect_server
 
     project = tmp_path_factory.mktemp("team") / "project"
     project.mkdir()
@@ -174,7 +174,7 @@ def test_schedule_refuses_a_night_that_could_never_run(workspace, tmp_path, draw
 
 
 def test_schedule_prints_the_next_run_and_a_link(site, capsys):
-    from camoflow.flows.cli.display import show_scheduled
+    from camoflow.flows.cli.summaries.jobs import show_scheduled
 
     scheduled = camoflow.schedule(site.recipe, ONCE_IN_FOUR_YEARS, timezone="Asia/Tokyo")
     show_scheduled(scheduled)
@@ -187,7 +187,7 @@ def test_schedule_prints_the_next_run_and_a_link(site, capsys):
 
 @pytest.mark.parametrize("switch", ["deployment", "schedule"])
 def test_a_paused_schedule_stays_paused_until_it_is_resumed(site, switch, capsys):
-    from camoflow.flows.cli.display import show_scheduled
+    from camoflow.flows.cli.summaries.jobs import show_scheduled
 
     def will_run():
         (deployment,) = ask(site.workspace, "deployments")

@@ -9,7 +9,7 @@ from camoflow.components.datasets.demo_images import draw_camouflage_demo
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.promotion import judge
 from camoflow.flows.inputs.predictor import open_model
-from camoflow.flows.steps.promotion import consider
+from camoflow.flows.judging.promotion import consider
 from camoflow.infra.store.storage import keys
 from camoflow.infra.tracking.decisions import decisions
 from tests.helpers import blob_mask, photo, write

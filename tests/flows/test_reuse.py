@@ -110,13 +110,13 @@ def test_the_segmenters_weights_are_part_of_a_request_only_if_it_needs_them(work
     from camoflow.components.datasets.ingest.folder import read_folder
     from camoflow.components.pseudo.request import Request
     from camoflow.components.pseudo.settings import PseudoSettings
-    from camoflow.flows.steps.generate_pseudo import _preparation_key
+    from camoflow.flows.inputs.materials import preparation_key
 
     def key(examples, weights):
         write(tmp_path, {"model.safetensors": weights})
         blobs = workspace.store.blobs
         request = Request("bottle", read_folder(drawn / "litter" / examples, blobs).dataset.samples, (), ())
-        return _preparation_key(request, PseudoSettings(segmenter=str(tmp_path), background_rule="none"), blobs)
+        return preparation_key(request, PseudoSettings(segmenter=str(tmp_path), background_rule="none"), blobs)
 
     assert key("scenes", b"one") != key("scenes", b"other")
     assert key("examples", b"one") == key("examples", b"other")

@@ -223,7 +223,7 @@ def test_processes_make_the_same_versions_as_one_process(drawn, tiny, tmp_path, 
 
     here = versions("here")
     monkeypatch.setenv("CAMOFLOW_CORES", "2")
-    monkeypatch.setattr("camoflow.flows.execution.processes.MIN_JOBS", 1)
+    monkeypatch.setattr("camoflow.flows.execution.workers.MIN_JOBS_FOR_PROCESSES", 1)
     for only_elsewhere in (
         "datasets.ingest.reading._read_photo",
         "camdiff.paste.make_patch",

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,8 +10,8 @@ from typing import Self
 from prefect.artifacts import create_markdown_artifact
 
 from camoflow.components.reports.results import Cell
-from camoflow.components.reports.tables import Table, as_markdown, markdown_text
-from camoflow.flows.execution.prefect_flows import step
+from camoflow.components.reports.tables import Table
+from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.flows.recipes.recipe import Recipe
@@ -19,6 +19,7 @@ from camoflow.flows.steps.browse import browse
 from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.steps.ingest import ingest
 from camoflow.flows.steps.train import Trained
+from camoflow.flows.study.summary import leave_summary
 from camoflow.infra.services.mongodb import NoDatabase
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking.registry import Registry
@@ -40,18 +41,21 @@ class StudyResult:
     browse_command: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
     """What a night has made, before anything is decided about it."""
 
     model: str
     evaluation: Evaluation | None
-    shown: str  # the data to browse
+    data_to_browse: str
+    label: str | None = None  # of a detector's boxes
     fixed_variants: Sequence[str] = ()  # generated validation data, the same every night
 
 
 @dataclass
 class Study:
+    """One run of a recipe, and the datasets that it has made so far."""
+
     workspace: Workspace
     recipe: Recipe
     datasets: list[Published] = field(default_factory=list)
@@ -66,12 +70,13 @@ class Study:
         """A reference that stays the same for the whole run. A recipe's folders are absolute; the rest are names."""
         if not (Path(source).is_absolute() or is_remote(source)):
             return self.workspace.store.find(source).reference
-        return self.keep(
-            step(f"ingest {label}", ingest, self.workspace, source, f"{self.recipe.name}-{label}", format, every=every)
-        )
+        name = f"{self.recipe.name}-{label}"
+        return self.keep(step(f"ingest {label}", ingest, self.workspace, source, name, format=format, every=every))
 
     def keep(self, published: Published) -> str:
-        self.datasets.append(published)
+        """Note a dataset for the summary, and give its reference."""
+        if published.reference not in (data.reference for data in self.datasets):
+            self.datasets.append(published)
         return published.reference
 
     def keep_model(self, trained: Trained) -> str:
@@ -79,46 +84,51 @@ class Study:
             log.info("%s", trained.comparison.in_words)
         return trained.reference
 
-    def summarise(self, models: Sequence[str], lines: Sequence[str], evaluations: Sequence[tuple[str, str]]) -> None:
-        """Leave a summary in Prefect's UI. `evaluations` holds each model's name and MLflow run."""
-        tracker = Tracker(self.workspace)
-        runs = [(f"train {model}", Registry(tracker).find(model).run_id) for model in models]
-        runs += [(f"evaluate {model}", run_id) for model, run_id in evaluations]
-        links = [f"- [{markdown_text(title)}]({tracker.link(run_id)})" for title, run_id in dict.fromkeys(runs)]
-        rows = [
-            [d.reference, str(d.samples), str(d.reused), str(len(d.findings)), "; ".join(d.contract)]
-            for d in self.datasets
-        ]
-        contracts = Table("Data contracts", ["dataset", "samples", "reused", "findings", "expectations met"], rows)
-        text = "\n".join([*map(markdown_text, lines), "", "### MLflow runs", "", *links, "", as_markdown(contracts)])
-        create_markdown_artifact(text, description=f"Summary of {self.recipe.name}")
+    def summarise(self, lines: Sequence[str], models: Sequence[str], evaluations: Mapping[str, str]) -> None:
+        """Leave a summary in Prefect's UI. `evaluations` holds the MLflow run that scored each model."""
+        registry = Registry(Tracker(self.workspace))
+        runs = {f"train {model}": registry.find(model).run_id for model in models}
+        runs |= {f"evaluate {model}": run_id for model, run_id in evaluations.items()}
+        links = {title: registry.tracker.link(run_id) for title, run_id in runs.items()}
+        leave_summary(self.recipe.name, lines, links, self.datasets)
 
-    def show(self, data: str, models: Sequence[str], label: str | None = None) -> str:
-        """Load `data` into FiftyOne, and give the command that opens it."""
+    def load_for_browsing(self, data: str, models: Sequence[str], label: str | None = None) -> str:
+        """Load `data` into FiftyOne if the recipe says so, and give the command that opens it."""
         compared = models[:_MODELS_BROWSED]
         if self.recipe.browse:
-            step("load into FiftyOne", _load_for_browsing, self.workspace, data, compared, label, self.recipe.device)
-        options = [*(["--model", *compared] if compared else []), *(["--label", label] if label else [])]
-        return shlex.join(["camoflow", "browse", data.partition("@")[0], *options])
+            step("load into FiftyOne", _load_into_fiftyone, self.workspace, data, compared, label, self.recipe.device)
+        command = ["camoflow", "browse", data.partition("@")[0]]
+        if compared:
+            command += ["--model", *compared]
+        if label:
+            command += ["--label", label]
+        return shlex.join(command)
 
     def finish(
         self,
+        *,
         tables: list[Table],
         verdicts: list[str],
         cells: Sequence[Cell],
         report: Path,
-        shown: str,
+        data_to_browse: str,
         label: str | None = None,
     ) -> StudyResult:
+        """Hand the results to Prefect and FiftyOne. `report` is the report's folder."""
         models = list(dict.fromkeys(cell.model for cell in cells if cell.model))
         create_markdown_artifact((report / "report.md").read_text("utf-8"), description=f"Report of {self.recipe.name}")
-        self.summarise(models, verdicts, [(cell.model or cell.method, cell.run_id) for cell in cells if cell.run_id])
+        self.summarise(verdicts, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id})
         return StudyResult(
-            tables, verdicts, self.datasets, models, report / "report.html", self.show(shown, models, label)
+            tables=tables,
+            verdicts=verdicts,
+            datasets=self.datasets,
+            models=models,
+            report=report / "report.html",
+            browse_command=self.load_for_browsing(data_to_browse, models, label),
         )
 
 
-def _load_for_browsing(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:
+def _load_into_fiftyone(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:
     try:
         browse(workspace, data, models, label, serve=False, device=device)
     except NoDatabase as error:

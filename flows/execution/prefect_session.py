@@ -1,26 +1,21 @@
-"""What every flow shares: steps as Prefect tasks, and a server that keeps their history."""
+"""The Prefect server that a flow runs against, and mending what killed flows left on it."""
 
 import logging
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
-from typing import ParamSpec, TypeVar
 from uuid import UUID
 
-from prefect import get_client, tags, task
-from prefect.cache_policies import NO_CACHE
+from prefect import get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
-from prefect.context import TagsContext
-from prefect.events.worker import EventsWorker
 from prefect.exceptions import PrefectHTTPStatusError
-from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
-from prefect.runtime import flow_run, task_run
+from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.runtime import flow_run
 from prefect.settings import get_current_settings, temporary_settings
 
 from camoflow.components.errors import CamoflowError
 from camoflow.flows.execution.notifications import notify_of_failure, watch_for_cancellations
+from camoflow.flows.execution.prefect_tasks import keeping_task_history
 from camoflow.infra.services.lifecycle import (
     UNTIL_DOWN,
     Service,
@@ -39,28 +34,6 @@ from camoflow.infra.services.records import read_record
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-_HISTORY_TIMEOUT = 30
-_last_task: list[UUID] = []
-
-
-def step(
-    title: str, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Result:
-    """Call `function` as a Prefect task. Prefect caches nothing: each step knows best what it can reuse."""
-
-    @task(name=function.__name__, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
-    def call() -> Result:
-        _last_task[:] = [UUID(task_run.get_id())]
-        return function(*args, **kwargs)
-
-    log.info("%s", title)
-    # Tasks inherit tags, and Prefect takes a lease for each task that has one.
-    with TagsContext(current_tags=TagsContext.get().current_tags - {owner_tag()}):
-        return call()
 
 
 @contextmanager
@@ -119,11 +92,8 @@ def _own_server(workspace: Workspace) -> Iterator[None]:
         temporary_settings({"api.url": f"{address}/api", "api.auth_string": prefect_login(workspace)}),
     ):
         _mend_own_server(workspace)
-        _last_task.clear()
-        try:
+        with keeping_task_history():
             yield
-        finally:
-            _wait_for_history()
 
 
 def _mend_own_server(workspace: Workspace) -> None:
@@ -153,19 +123,6 @@ def _mend_users_server(workspace: Workspace) -> None:
         raise CamoflowError(
             f"The Prefect server at {address} refused the login. Set PREFECT_API_AUTH_STRING to its name:password."
         ) from error
-
-
-def _wait_for_history() -> None:
-    """Task records reach the database a moment after their tasks end, and stopping the server would lose them."""
-    EventsWorker.drain_all()
-    APILogWorker.drain_all()
-    deadline = time.monotonic() + _HISTORY_TIMEOUT
-    with get_client(sync_client=True) as client:
-        while _last_task and time.monotonic() < deadline:
-            last = client.read_task_runs(task_run_filter=TaskRunFilter(id=TaskRunFilterId(any_=_last_task)))
-            if last and last[0].state and last[0].state.is_final():
-                return
-            time.sleep(0.2)
 
 
 def _keep_prefect_off_the_console() -> None:

@@ -1,0 +1,135 @@
+"""The commands that train, score and use models."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import camoflow
+from camoflow.flows.cli import options
+from camoflow.flows.cli.app import report
+from camoflow.flows.cli.summaries.models import (
+    show_catalogue,
+    show_decision,
+    show_exported_model,
+    show_predicted,
+    show_trained,
+)
+from camoflow.flows.cli.summaries.scores import show_evaluation, show_scored
+
+_HEADING = "Models"
+commands = Typer()
+command = commands.command(rich_help_panel=_HEADING)
+
+
+@command
+def models(json: options.Json = False) -> None:
+    """List the architectures and the registered models."""
+    report(json, camoflow.models, show_catalogue)
+
+
+@command
+def train(
+    architecture: Annotated[str, Argument(metavar="ARCH", help="See `camoflow models`.")],
+    data: options.SeveralData,
+    name: options.Name,
+    salient: options.Salient = None,
+    label: options.Label = None,
+    processes: Annotated[int, Option(help="Share each batch between this many processes or GPUs.")] = 1,
+    epochs: Annotated[int | None, Option(help="By default the architecture's own.")] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    pairs: options.Set = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model, log the run to MLflow and register the result."""
+    settings = options.settings_from(pairs, label=label, epochs=epochs, backbone=backbone)
+    report(
+        json,
+        lambda: camoflow.train(
+            architecture, data, name, salient=salient, seed=seed, device=device, processes=processes, **settings
+        ),
+        show_trained,
+    )
+
+
+@command
+def evaluate(
+    model: options.ModelName,
+    data: options.SeveralData = [],  # noqa: B006
+    salient: options.Salient = None,
+    label: options.Label = None,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    pairs: options.Set = None,
+    json: options.Json = False,
+) -> None:
+    """Score a model and log the result to MLflow."""
+    settings = options.settings_from(pairs, label=label, backbone=backbone)
+    report(json, lambda: camoflow.evaluate(model, data, salient, device=device, **settings), show_evaluation)
+
+
+@command
+def predict(
+    model: options.ModelName,
+    path: Annotated[str, Argument(help="An image, a video, or a folder of them.")],
+    out: options.Out,
+    every: options.Every = None,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    pairs: options.Set = None,
+    json: options.Json = False,
+) -> None:
+    """Write masks, overlays and tables of objects for any images."""
+    settings = options.settings_from(pairs, backbone=backbone, every=every)
+    report(json, lambda: camoflow.predict(model, path, out, device, **settings), show_predicted)
+
+
+@command
+def score(
+    predictions: Annotated[str, Argument(help="A folder of grey maps, or a COCO file.")],
+    truth: Annotated[str, Argument(help="A folder of masks or of labelled images, or a COCO file.")],
+    label: options.Label = None,
+    json: options.Json = False,
+) -> None:
+    """Score anyone's saved predictions."""
+    report(json, lambda: camoflow.score(predictions, truth, label), show_scored)
+
+
+@command
+def export_model(
+    model: options.ModelName,
+    out: Annotated[str, Option(metavar="FILE", help="An .onnx file, or a folder to put one in.")],
+    backbone: options.Backbone = None,
+    json: options.Json = False,
+) -> None:
+    """Write a camouflage model as ONNX, checked against PyTorch."""
+    report(json, lambda: camoflow.export_model(model, out, backbone), show_exported_model)
+
+
+@command
+def promote(model: options.ModelName, json: options.Json = False) -> None:
+    """Make a model's version the champion by hand."""
+    report(json, lambda: camoflow.promote(model), show_decision)
+
+
+@command
+def rollback(
+    name: options.RegisteredName,
+    hold: Annotated[bool, Option("--hold", help="And keep it until `camoflow release`.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Go back to the version that a model's name meant before."""
+    report(json, lambda: camoflow.rollback(name, hold), show_decision)
+
+
+@command
+def hold(name: options.RegisteredName, json: options.Json = False) -> None:
+    """Keep a model's champion, whatever nights and retraining make."""
+    report(json, lambda: camoflow.hold(name), show_decision)
+
+
+@command
+def release(name: options.RegisteredName, json: options.Json = False) -> None:
+    """Let a better model replace a held champion again."""
+    report(json, lambda: camoflow.release(name), show_decision)

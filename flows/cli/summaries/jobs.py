@@ -1,0 +1,44 @@
+"""Summaries of studies, nights and schedules."""
+
+from typing import TYPE_CHECKING
+
+from camoflow.flows.cli.output import grid, say
+from camoflow.flows.cli.summaries.models import show_decision
+from camoflow.flows.cli.summaries.scores import show_evaluation, show_table
+
+if TYPE_CHECKING:
+    from camoflow.flows.launch.schedule import Scheduled, Unscheduled
+    from camoflow.flows.nightly import Night
+    from camoflow.flows.study.study import StudyResult
+
+
+def show_study(*results: "StudyResult") -> None:
+    for result in results:
+        rows = [(made.reference, made.samples, made.reused, len(made.findings)) for made in result.datasets]
+        say("", grid(["dataset", "samples", "reused", "findings"], rows))
+        for table in result.tables:
+            show_table(table)
+        say("", *result.verdicts, f"Report:  {result.report}", f"Samples: {result.browse_command}")
+    say("", "`camoflow up` starts MLflow, Prefect and FiftyOne, to compare the runs.")
+
+
+def show_night(night: "Night") -> None:
+    if night.evaluation:
+        show_evaluation(night.evaluation)
+    say(f"The night of {night.date} made {night.model}.")
+    show_decision(night.decision)
+
+
+def show_scheduled(scheduled: "Scheduled") -> None:
+    times = f"'{scheduled.cron}' ({scheduled.timezone})"
+    if scheduled.paused:
+        say(f"{scheduled.deployment} is set to {times}, but was paused and stays so. Add --resume to let it run.")
+    else:
+        say(f"{scheduled.deployment} runs at {times}, next on {scheduled.next_run:%a %Y-%m-%d at %H:%M}.")
+    say(f"In Prefect: {scheduled.link}")
+    if not scheduled.worker_running:
+        say("It needs a worker, and none is running in this workspace: `camoflow up` starts one.")
+
+
+def show_unscheduled(unscheduled: "Unscheduled") -> None:
+    say(*(f"{deployment} is no longer scheduled." for deployment in unscheduled.deployments))

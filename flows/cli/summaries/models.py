@@ -1,0 +1,65 @@
+"""Summaries of models, and of what they found."""
+
+from typing import TYPE_CHECKING
+
+from camoflow.flows.cli.output import grid, say, show_findings
+from camoflow.flows.cli.summaries.scores import show_metrics
+
+if TYPE_CHECKING:
+    from camoflow.components.survey.outputs import Predicted
+    from camoflow.flows.discovery import Discovered
+    from camoflow.flows.judging.retraining import Comparison
+    from camoflow.flows.steps.export_model import ExportedModel
+    from camoflow.flows.steps.models import Catalogue
+    from camoflow.flows.steps.train import Trained
+    from camoflow.infra.tracking.decisions import Decision
+
+
+def show_catalogue(catalogue: "Catalogue") -> None:
+    rows = [
+        (name, a["task"], a.get("finds"), a["parameters"] and f"{a['parameters']:,}")
+        for name, a in catalogue.architectures.items()
+    ]
+    say(grid(["architecture", "task", "finds", "parameters"], rows), "")
+    registered = [(m.name, m.version, m.architecture, ", ".join(m.aliases)) for m in catalogue.registered]
+    say(grid(["model", "version", "architecture", "aliases"], registered) if registered else "No trained models yet.")
+
+
+def show_trained(trained: "Trained") -> None:
+    show_metrics({trained.reference: trained.metrics})
+    work = "An earlier run had done this already" if trained.reused else "Trained"
+    say(f"{work}: the model is registered as {trained.reference}, and its curves are in MLflow run {trained.run_id}.")
+    show_comparison(trained.comparison, trained.reference)
+
+
+def show_comparison(comparison: "Comparison | None", new: str) -> None:
+    if comparison is None:
+        return
+    if comparison.photos:
+        say("", f"On {comparison.photos} labelled photos:")
+        show_metrics({f"before ({comparison.previous})": comparison.before, f"after ({new})": comparison.after})
+    say(comparison.in_words)
+
+
+def show_predicted(predicted: "Predicted | Discovered") -> None:
+    show_findings(predicted.findings)
+    say(f"Found {predicted.objects} objects in {predicted.images} images. The results are in {predicted.out}.")
+
+
+def show_discovered(found: "Discovered") -> None:
+    show_predicted(found)
+    say(f"The detector is {found.model}; it keeps boxes that score {found.threshold:.2f} or more.")
+    show_comparison(found.comparison, found.model)
+
+
+def show_exported_model(exported: "ExportedModel") -> None:
+    side, difference = exported.input_side, exported.largest_difference
+    say(f"Wrote {exported.out}. It takes 1×{side}×{side}×3 uint8 RGB, and is within {difference:.1e} of PyTorch.")
+
+
+def show_decision(decision: "Decision") -> None:
+    if decision.champion is None:
+        say(f"There is no champion, so '{decision.name}' means its newest version: {decision.reason}.")
+        return
+    verb = "is now" if decision.action in ("promoted", "rolled_back") else "is still"
+    say(f"The champion {verb} {decision.name}@{decision.champion}: {decision.reason}.")

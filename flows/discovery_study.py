@@ -1,0 +1,160 @@
+"""Job 2's recipe as a Prefect flow: ingest → make each detector → evaluate → report → browse."""
+
+from dataclasses import dataclass, replace
+
+from prefect import flow
+
+from camoflow.components.architectures import model_class
+from camoflow.components.devices import choose_device
+from camoflow.components.errors import require
+from camoflow.components.reports.results import Cell, detection_table
+from camoflow.components.support.hashing import digest
+from camoflow.flows.discovery import Request, make_detector
+from camoflow.flows.execution.dask_cluster import open_cluster
+from camoflow.flows.execution.prefect_tasks import step
+from camoflow.flows.recipes.component_settings import blank_model, pseudo_settings
+from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
+from camoflow.flows.steps.evaluate import evaluate
+from camoflow.flows.study.report import discovery_report
+from camoflow.flows.study.study import Candidate, Study, StudyResult
+from camoflow.infra.workspace import Workspace, uses_store
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StudyData:
+    """References to stored datasets."""
+
+    examples: str
+    look_alikes: str | None
+    labelled: str | None
+    scenes: str
+    tests: dict[str, str]  # by label
+
+
+@flow(name="discovery", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@uses_store
+def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult:
+    step("check the recipe", check_recipe, recipe)
+    study = Study.begin(workspace, recipe)
+    data = _ingest(study, recipe)
+
+    comparisons: dict[str, list[Cell]] = {}
+    with open_cluster(recipe.workers, recipe.dask_address):
+        for title, rows in recipe.chosen_comparisons.items():
+            comparisons[title] = []
+            for row, trial in rows.items():
+                comparisons[title] += _run_trial(study, recipe, data, row, trial)
+
+    tables = [detection_table(title, cells) for title, cells in comparisons.items()] if data.tests else []
+    report = step("report", discovery_report, workspace, recipe.name, comparisons, tables, list(data.tests))
+    return study.finish(
+        tables=tables,
+        verdicts=[],
+        cells=[cell for cells in comparisons.values() for cell in cells],
+        report=report,
+        data_to_browse=next(iter(data.tests.values()), data.scenes),
+        label=recipe.label,
+    )
+
+
+def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candidate:
+    """A night: fresh pseudo data, and the recipe's one model trained on all that there is."""
+    data = _ingest(study, recipe)
+    request = _request(recipe, data, recipe.plain_trial, seed)
+    # From night to night the examples stay, while all else varies with the seed.
+    model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
+    evaluation = None
+    if data.tests:
+        evaluation = step(
+            "evaluate", evaluate, study.workspace, model, data.tests, label=recipe.label, device=recipe.device
+        )
+    return Candidate(model=model, evaluation=evaluation, data_to_browse=data.scenes, label=recipe.label)
+
+
+def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
+    """A mistake in the last step should not wait for the first ones to finish."""
+    if nightly:
+        require(not recipe.comparisons, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
+    choose_device(recipe.device)
+    for architecture in recipe.models:
+        model_class(architecture)  # the settings under a mistyped name would never be read
+    for rows in recipe.chosen_comparisons.values():
+        for trial in rows.values():
+            pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
+            blank_model(trial.architecture(recipe), trial.model_settings(recipe), task="boxes")
+
+
+def _ingest(study: Study, recipe: DiscoveryRecipe) -> _StudyData:
+    return _StudyData(
+        examples=study.ingest("examples", recipe.examples),
+        look_alikes=study.ingest("look-alikes", recipe.look_alikes) if recipe.look_alikes else None,
+        labelled=study.ingest("labelled", recipe.labelled) if recipe.labelled else None,
+        scenes=study.ingest("scenes", recipe.scenes, format="images", every=recipe.every),
+        tests={label: study.ingest(label, source) for label, source in recipe.test.items()},
+    )
+
+
+def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str, trial: Trial) -> list[Cell]:
+    """One row of a comparison: a cell for each seed, or just one for a method that needs no training."""
+    architecture = trial.architecture(recipe)
+
+    def scored(seed: int, model: str | None) -> Cell:
+        if not data.tests:
+            return Cell(row, "", seed, {}, model)
+        evaluation = step(
+            f"evaluate {row}",
+            evaluate,
+            study.workspace,
+            model or architecture,
+            data.tests,
+            label=recipe.label,
+            device=recipe.device,
+            **({} if model else trial.model_settings(recipe)),
+        )
+        return Cell(row, "", seed, evaluation.datasets, model, evaluation.run_id)
+
+    if not model_class(architecture).needs_training:
+        return [scored(recipe.seeds[0], model=None)]
+    cells = []
+    for seed in recipe.seeds:
+        varied_seed = [seed] if len(recipe.seeds) > 1 else None
+        request = replace(
+            _request(recipe, data, trial, seed),
+            pseudo_suffix=_suffix(trial.preset, trial.pseudo, varied_seed),
+            model_suffix=_suffix(recipe.comparisons and repr(trial), varied_seed),
+        )
+        cells.append(scored(seed, _make_detector(study, request)))
+    return cells
+
+
+def _request(recipe: DiscoveryRecipe, data: _StudyData, trial: Trial, seed: int) -> Request:
+    return Request(
+        name=recipe.name,
+        examples=data.examples,
+        scenes=data.scenes,
+        look_alikes=data.look_alikes,
+        labelled=data.labelled,
+        label=recipe.label,
+        shots=recipe.shots,
+        preset=trial.preset or recipe.preset,
+        pseudo_settings=recipe.pseudo | trial.pseudo,
+        architecture=trial.architecture(recipe),
+        model_settings=trial.model_settings(recipe),
+        trains_on=trial.data,
+        seed=seed,
+        device=recipe.device,
+        training_processes=recipe.training_processes,
+    )
+
+
+def _make_detector(study: Study, request: Request) -> str:
+    detector = make_detector(study.workspace, request, step)
+    for published in (detector.reviewed, detector.pseudo):
+        if published:
+            study.keep(published)
+    return study.keep_model(detector.trained)
+
+
+def _suffix(*differences: object) -> str:
+    """What a study varies gets names of its own; a plain run keeps the recipe's."""
+    return f"-{digest(differences)[:6]}" if any(differences) else ""

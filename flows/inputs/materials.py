@@ -1,0 +1,84 @@
+"""What pseudo data is made of: examples that are cut out, and scenes whose real objects are marked."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from camoflow.components.datasets.blobs import Blobs
+from camoflow.components.datasets.reviews import usable_part
+from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
+from camoflow.components.pseudo.request import Request, choose_label, choose_scenes, draw_examples, needs_segmenter
+from camoflow.components.pseudo.settings import PseudoSettings
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.resumable import remembered
+from camoflow.components.support.source_code import modules_fingerprint
+from camoflow.flows.inputs.publishing import rejected
+from camoflow.infra.workspace import Workspace
+
+EXAMPLES_SHEET = "examples.jpg"
+
+
+def choose_materials(
+    workspace: Workspace,
+    *,
+    examples: Dataset,
+    scenes: Dataset,
+    look_alikes: Dataset | None,
+    label: str | None,
+    shots: int | None,
+    max_scenes: int,
+    seed: int,
+) -> Request:
+    """Draw `shots` examples of `label` by `seed`, and up to `max_scenes` scenes. What people rejected is left out."""
+    gone = rejected(workspace.store)
+    examples = usable_part(examples, gone)
+    label = choose_label(examples, label)
+    unwanted = _draw_look_alikes(usable_part(look_alikes, gone), label, seed) if look_alikes else []
+    return Request(
+        label=label,
+        examples=tuple(draw_examples(examples, label, shots, seed)),
+        look_alikes=tuple(unwanted),
+        scenes=choose_scenes(usable_part(scenes, gone), max_scenes),
+    )
+
+
+def prepare_materials(workspace: Workspace, materials: Request, settings: PseudoSettings, device: str) -> Request:
+    """Give every example and scene its mask. That runs networks, so the result is kept for later runs."""
+    store = workspace.store
+
+    def run_networks() -> Request:
+        from camoflow.components.devices import choose_device
+        from camoflow.components.pseudo.preparation import prepare
+
+        return prepare(materials, settings, store.blobs, choose_device(device), workspace.cache("features"))
+
+    key = preparation_key(materials, settings, store.blobs)
+    return remembered(store.journal(key, Request), key, run_networks)
+
+
+def preparation_key(materials: Request, settings: PseudoSettings, blobs: Blobs) -> str:
+    """A network that these materials do not need is not part of their key, and is not fetched."""
+    is_needed = {"backbone": settings.background_rule != "none", "segmenter": needs_segmenter(materials, blobs)}
+    networks = {
+        setting: pretrained_fingerprint(locate_weights(getattr(settings, setting), setting))
+        for setting, needed in is_needed.items()
+        if needed
+    }
+    # By name, because importing it would load torch.
+    code = modules_fingerprint(["camoflow.components.pseudo.preparation"], packages=["camoflow"])
+    return digest("request", code, repr(materials), networks, settings.side)
+
+
+def examples_sheet_file(workspace: Workspace, dataset: str) -> Path:
+    """The picture that shows how the examples of a pseudo dataset were cut out."""
+    return workspace.folder("reports", dataset) / EXAMPLES_SHEET
+
+
+def _draw_look_alikes(look_alikes: Dataset, wanted_label: str, seed: int) -> list[Sample]:
+    if not look_alikes.samples:
+        return []
+    without_the_wanted = [
+        replace(sample, boxes=tuple(box for box in sample.boxes if box.label != wanted_label))
+        for sample in look_alikes.samples
+    ]
+    return draw_examples(look_alikes.only(without_the_wanted), None, None, seed)

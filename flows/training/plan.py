@@ -1,0 +1,110 @@
+"""All that decides a training run, settled before it starts."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from camoflow.components.architectures import architecture_fingerprint, new_model
+from camoflow.components.datasets.reviews import usable_part
+from camoflow.components.datasets.training_data import TrainingData, split_for_training
+from camoflow.components.devices import choose_device
+from camoflow.components.errors import CamoflowError, require
+from camoflow.components.model import Model, ModelSettings
+from camoflow.components.pseudo.request import choose_label
+from camoflow.components.support.hashing import digest
+from camoflow.components.support.source_code import code_fingerprint
+from camoflow.components.training.loop import fit
+from camoflow.flows.inputs.data import Data, Sources, open_all
+from camoflow.flows.inputs.publishing import rejected
+from camoflow.flows.recipes.component_settings import blank_model
+from camoflow.infra.store.manifest import version_of
+from camoflow.infra.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingPlan:
+    architecture: str
+    task: str
+    settings: ModelSettings
+    data: list[Data]
+    salient: list[Data]  # one dataset, or none
+    seed: int
+    device: torch.device
+    key: str  # a finished run with this key has the same result
+
+    def prepare(self, workspace: Workspace) -> tuple[Model[Any], TrainingData]:
+        """A model that is ready to train, and its data, split into training and validation."""
+        blobs = workspace.store.blobs
+        negatives = self.salient[0].dataset if self.salient else None
+        training_data = split_for_training([given.dataset for given in self.data], negatives, blobs)
+        blobs.prefetch(training_data.seen)
+        model = new_model(self.architecture, self.settings, self.device, self.seed)
+        model.feature_cache = workspace.cache("features")
+        return model, training_data
+
+
+def plan_training(
+    workspace: Workspace,
+    *,
+    architecture: str,
+    data: Sources,
+    salient: Sources | None,
+    seed: int,
+    device: str,
+    settings: Mapping[str, Any],
+) -> TrainingPlan:
+    """Check the arguments of `train`, and open its data without what people have rejected."""
+    model = blank_model(architecture, settings)
+    if not model.needs_training:
+        raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
+    own_device = _device_of_this_process(device)
+    datasets, salient_datasets = _open_usable(workspace, data), _open_usable(workspace, salient or ())
+    require(bool(datasets), "data", data, "at least one dataset")
+    for given in datasets:
+        if model.needs_labels and given.dataset.kind != model.task:
+            raise CamoflowError(f"{architecture} learns from {model.task}, and '{given.label}' has none.")
+    if salient_datasets and not model.task == salient_datasets[0].dataset.kind == "masks":
+        raise CamoflowError("--salient is for camouflage models, and takes photos with masks.")
+    if model.task == "boxes":
+        label = choose_label(datasets[0].dataset, model.settings.label if "label" in settings else None)
+        datasets = [_with_one_label(given, label) for given in datasets]
+        model.settings = replace(model.settings, label=label)
+
+    key = digest(
+        architecture_fingerprint(architecture),
+        code_fingerprint(fit),
+        model.settings_fingerprint(),
+        seed,
+        [version_of(given.dataset) for given in datasets],
+        [version_of(given.dataset) for given in salient_datasets],
+    )
+    return TrainingPlan(
+        architecture=architecture,
+        task=model.task,
+        settings=model.settings,
+        data=datasets,
+        salient=salient_datasets,
+        seed=seed,
+        device=own_device,
+        key=key,
+    )
+
+
+def _device_of_this_process(name: str) -> torch.device:
+    """In a group, each process takes a GPU of its own."""
+    device = choose_device(name)
+    if device.type == "cuda" and "LOCAL_RANK" in os.environ:
+        return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    return device
+
+
+def _open_usable(workspace: Workspace, sources: Sources) -> list[Data]:
+    gone = rejected(workspace.store)
+    return [replace(given, dataset=usable_part(given.dataset, gone)) for given in open_all(workspace, sources)]
+
+
+def _with_one_label(data: Data, label: str) -> Data:
+    return replace(data, dataset=data.dataset.with_label(choose_label(data.dataset, label)))

@@ -1,0 +1,90 @@
+"""Training as an MLflow run, with its curves, pictures and model."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from camoflow.components.checkpoint import save_checkpoint
+from camoflow.components.datasets.illustration import illustrate
+from camoflow.components.datasets.sample import Dataset
+from camoflow.components.datasets.training_data import TrainingData
+from camoflow.components.imaging.drawing import contact_sheet
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.model import Model, predict_samples
+from camoflow.components.training.loop import TrainingRecord, fit
+from camoflow.flows.execution.ddp import group_size
+from camoflow.flows.training.plan import TrainingPlan
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Run
+
+_PICTURES = 12
+_SUMMARY = "summary.json"
+
+
+def run_training(registry: Registry, plan: TrainingPlan, name: str) -> Run:
+    """Train, resuming after the last whole epoch if this plan was interrupted before. Nothing is registered."""
+    workspace = registry.workspace
+    resume_folder = workspace.cache("training") / plan.key
+    model, data = plan.prepare(workspace)
+    with registry.tracker.run(plan.task, "train", name, plan.key, _parameters(plan, data)) as run:
+        for given in plan.data:
+            run.log_dataset(given.entry, "training")
+        for given in plan.salient:
+            run.log_dataset(given.entry, "salient")
+        record = fit(model, data, plan.seed, resume_folder, lambda epoch, figures: run.log_metrics(figures, epoch))
+        summary = _summarise(record)
+        run.log_metrics(summary)
+        run.log_file(_SUMMARY, json.dumps(summary).encode())
+        run.log_picture("pictures/validation.jpg", _validation_sheet(model, data))
+        with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
+            checkpoint = Path(scratch, "checkpoint")
+            save_checkpoint(model, plan.architecture, checkpoint)
+            registry.log_model(run, checkpoint, seen=Dataset(model.task, tuple(data.seen)))
+    shutil.rmtree(resume_folder)
+    workspace.trim_caches()
+    return run
+
+
+def join_training(registry: Registry, plan: TrainingPlan) -> None:
+    """The share of a process in a group, other than the first. It logs nothing."""
+    model, data = plan.prepare(registry.workspace)
+    fit(model, data, plan.seed)
+
+
+def summary_of(run: Run) -> dict[str, float]:
+    """The figures of a finished run's chosen epoch, and its thresholds."""
+    summary: dict[str, float] = json.loads(run.read_file(_SUMMARY))
+    return summary
+
+
+def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
+    return {
+        "architecture": plan.architecture,
+        "data": " + ".join(given.label for given in plan.data),
+        "salient": "".join(given.label for given in plan.salient),
+        "training_samples": len(data.train),
+        "validation_samples": len(data.validation),
+        "seed": plan.seed,
+        "device": plan.device.type,
+        "processes": group_size(),
+        **asdict(plan.settings),
+    }
+
+
+def _summarise(record: TrainingRecord) -> dict[str, float]:
+    best_figures = record.epochs[record.best_epoch - 1]
+    best = {f"best_{name}": value for name, value in best_figures.items() if name != "loss"}
+    return {"best_epoch": record.best_epoch, **best, **record.calibration}
+
+
+def _validation_sheet(model: Model[Any], data: TrainingData) -> Pixels:
+    stride = max(1, len(data.validation) // _PICTURES)
+    shown = data.validation[::stride][:_PICTURES]
+    pictures = [
+        illustrate(sample, data.blobs, prediction.map, prediction.boxes)
+        for sample, prediction in zip(shown, predict_samples(model, shown, data.blobs), strict=True)
+    ]
+    return contact_sheet(pictures, 4, captions=[sample.stem for sample in shown])
