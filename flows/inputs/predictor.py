@@ -111,7 +111,7 @@ def open_registered(registry: Registry, model: RegisteredModel, device: str, bac
         parameters=registry.client.get_run(model.run_id).data.params,
         device=device,
         load=load,
-        load_seen=lambda: registry.training_data(model).samples,
+        load_seen=lambda: registry.files_of(model).training_data().samples,
     )
 
 

@@ -35,11 +35,17 @@ def publish(store: Store, name: str, built: Built, origin: dict[str, Any], check
     """What this name already holds has met its contract, and is not checked again."""
     built = without_rejected(built, rejected(store))
     entry = store.newest(name)
-    held = entry and (entry.version, entry.origin, entry.findings, entry.samples)
-    if entry is None or held != (version_of(built.dataset), origin, built.findings, built.reused):
+    if entry is None or not _is_unchanged(entry, built, origin):
         entry = store.publish(name, built, origin, check(built.dataset))
     return Published(
-        name, entry.version, entry.kind, entry.samples, built.reused, built.counts, built.findings, entry.contract
+        name=name,
+        version=entry.version,
+        kind=entry.kind,
+        samples=entry.samples,
+        reused=built.reused,
+        counts=built.counts,
+        findings=built.findings,
+        contract=entry.contract,
     )
 
 
@@ -55,3 +61,12 @@ def refuse_own_source(name: str, sources: Iterable[DatasetVersion]) -> None:
 
 def rejected(store: Store) -> set[str]:
     return rejected_identities(all_reviews(store))
+
+
+def _is_unchanged(entry: DatasetVersion, built: Built, origin: dict[str, Any]) -> bool:
+    return (
+        built.reused == entry.samples  # a sample that was made again has not been checked
+        and origin == entry.origin
+        and built.findings == entry.findings
+        and version_of(built.dataset) == entry.version
+    )

@@ -69,7 +69,7 @@ def check(workspace: Workspace, repair: bool = False) -> Checked:
     models = [model for name in registry.names() for model in registry.versions(name)]
     for model in track(models, "Verifying models"):
         try:
-            registry.verify(model.run_id)
+            registry.files_of(model).verify()
         except DamagedFile as error:
             remedy = f"Restore it from a backup; or train it again, and `camoflow remove {model.reference}`."
             lost.append(Damage(model.reference, str(error), remedy))

@@ -16,6 +16,7 @@ from camoflow.flows.training import rank
 from camoflow.flows.training.plan import plan_training
 from camoflow.flows.training.run import join_training, run_training, summary_of
 from camoflow.infra.store.datasets import check_name
+from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
 from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace, uses_store
@@ -79,7 +80,9 @@ def train(
         sys.exit()
 
     def finished_run() -> Run | None:
-        return registry.tracker.finished(plan.task, plan.key, is_sound=registry.is_sound)
+        return registry.tracker.finished(
+            plan.task, plan.key, is_sound=lambda run: ModelFiles(workspace, run).are_usable()
+        )
 
     # A second caller waits, and then finds the work done.
     with FileLock(workspace.cache("training") / f"{plan.key}.lock"):

@@ -12,7 +12,7 @@ from camoflow.components.support.source_code import code_fingerprint
 from camoflow.flows.inputs.data import open_data
 from camoflow.infra.workspace import Workspace
 
-InceptionScore = tuple[int, float, float]  # images, mean, spread
+InceptionScore = tuple[int, float, float]  # images, mean, standard deviation
 
 
 def score_saved_maps(workspace: Workspace, folder: str, data: str, salient: bool) -> DatasetScores:
@@ -29,7 +29,9 @@ def inception_score_of(workspace: Workspace, data: str, weights: str, device: st
     from camoflow.components.nn.timm_models import load_timm
     from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
 
-    store, opened, folder = workspace.store, open_data(workspace, data), locate_weights(weights, "inception")
+    store = workspace.store
+    opened = open_data(workspace, data)
+    folder = locate_weights(weights, "inception")
     samples = opened.dataset.for_testing().samples
 
     def measure() -> tuple[float, ...]:
@@ -37,5 +39,5 @@ def inception_score_of(workspace: Workspace, data: str, weights: str, device: st
         return inception_score(class_probabilities(load_timm(folder), images, choose_device(device)))
 
     key = digest("inception", opened.entry.version, pretrained_fingerprint(folder), code_fingerprint(inception_score))
-    mean, spread = remembered(store.journal(key, tuple[float, ...]), key, measure)
-    return len(samples), mean, spread
+    mean, deviation = remembered(store.journal(key, tuple[float, ...]), key, measure)
+    return len(samples), mean, deviation

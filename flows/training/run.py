@@ -17,6 +17,7 @@ from camoflow.components.model import Model, predict_samples
 from camoflow.components.training.loop import TrainingRecord, fit
 from camoflow.flows.execution.ddp import group_size
 from camoflow.flows.training.plan import TrainingPlan
+from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Run
 
@@ -42,7 +43,7 @@ def run_training(registry: Registry, plan: TrainingPlan, name: str) -> Run:
         with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
             checkpoint = Path(scratch, "checkpoint")
             save_checkpoint(model, plan.architecture, checkpoint)
-            registry.log_model(run, checkpoint, seen=Dataset(model.task, tuple(data.seen)))
+            ModelFiles(workspace, run).save(checkpoint, seen=Dataset(model.task, tuple(data.seen)))
     shutil.rmtree(resume_folder)
     workspace.trim_caches()
     return run

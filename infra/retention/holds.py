@@ -139,6 +139,6 @@ def _record_seen(registry: Registry, model: RegisteredModel) -> None:
     storage = registry.workspace.store.storage
     if not storage.exists(seen_key(model.run_id)):
         with suppress(DamagedFile):  # `check` reports it
-            photos = [sample for sample in registry.training_data(model).samples if not sample.synthesis]
+            photos = [sample for sample in registry.files_of(model).training_data().samples if not sample.synthesis]
             files = {blob for sample in photos for blob in (sample.image, sample.mask) if blob}
             storage.write(seen_key(model.run_id), json.dumps(sorted(files)).encode())

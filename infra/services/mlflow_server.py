@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from camoflow.infra.services.lifecycle import LOOPBACK, Service, find_service
 from camoflow.infra.workspace import Workspace
@@ -13,6 +13,12 @@ _USUAL_PORT = 5000
 
 def own_database(workspace: Workspace) -> Path:
     return workspace.root / "mlflow" / "mlflow.db"
+
+
+def is_own_database(workspace: Workspace, uri: str) -> bool:
+    """Also when MLFLOW_TRACKING_URI names it, as it does after `mlflow.set_tracking_uri`."""
+    path = uri.removeprefix("sqlite:///")
+    return path != uri and Path(unquote(path)).resolve() == own_database(workspace).resolve()
 
 
 def sqlite_uri(database: Path) -> str:

@@ -22,8 +22,9 @@ def cache_limit() -> int:
 def trim(root: Path, folders: Iterable[str], limit: int) -> None:
     """Delete the files that were used longest ago. Whoever uses a cached file touches it."""
     storage = DiskStorage(root)
+    files = [file for folder in folders for file in storage.listing(folder)]
     total = 0
-    for item in sorted((item for folder in folders for item in storage.listing(folder)), key=lambda x: -x.modified):
-        total += item.size
+    for file in sorted(files, key=lambda file: file.modified, reverse=True):
+        total += file.size
         if total > limit:
-            storage.delete(item.key)
+            storage.delete(file.key)

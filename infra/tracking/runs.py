@@ -22,7 +22,7 @@ from mlflow.exceptions import MlflowException
 from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.imaging.images import Pixels, encode_jpeg
 from camoflow.infra.processes import find_process, identify
-from camoflow.infra.services.mlflow_server import is_served, own_database, sqlite_uri, tracking_uri, ui_address
+from camoflow.infra.services.mlflow_server import is_own_database, is_served, own_database, tracking_uri, ui_address
 from camoflow.infra.store.datasets import DatasetVersion
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking import database as mlflow_database
@@ -39,6 +39,10 @@ _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 class Run:
     client: MlflowClient
     id: str
+
+    @property
+    def artifact_uri(self) -> str:
+        return str(self.client.get_run(self.id).info.artifact_uri)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -82,7 +86,7 @@ class Tracker:
         self.workspace = workspace
         self.uri = tracking_uri(workspace)
         self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
-        self.is_workspaces_own = self.uri == sqlite_uri(own_database(workspace))
+        self.is_workspaces_own = is_own_database(workspace, self.uri)
 
     @property
     def exists(self) -> bool:
@@ -118,10 +122,8 @@ class Tracker:
         }
         tags |= {f"version.{library}": version(library) for library in _LIBRARIES}
         tags["version.python"] = platform.python_version()
-        run = Run(
-            self.client,
-            self.client.create_run(self._experiment(task), tags=tags, run_name=f"{step} {name}").info.run_id,
-        )
+        record = self.client.create_run(self._experiment(task), tags=tags, run_name=f"{step} {name}")
+        run = Run(self.client, record.info.run_id)
         try:
             logged = [Param(name, str(value)[:_MAX_PARAMETER_LENGTH]) for name, value in parameters.items()]
             self.client.log_batch(run.id, params=logged)
@@ -133,10 +135,11 @@ class Tracker:
 
     def close_abandoned(self) -> None:
         """A killed process cannot end its own run."""
-        for run in (run for task in EXPERIMENTS for run in self._search(task, "attributes.status = 'RUNNING'")):
-            tags = run.data.tags
-            if tags.get("camoflow.host") == socket.gethostname() and not find_process(tags["camoflow.process"]):
-                self.client.set_terminated(run.info.run_id, "KILLED")
+        for task in EXPERIMENTS:
+            for run in self._search(task, "attributes.status = 'RUNNING'"):
+                tags = run.data.tags
+                if tags.get("camoflow.host") == socket.gethostname() and not find_process(tags["camoflow.process"]):
+                    self.client.set_terminated(run.info.run_id, "KILLED")
 
     def link(self, run_id: str) -> str:
         experiment = self.client.get_run(run_id).info.experiment_id
@@ -148,16 +151,20 @@ class Tracker:
     def _experiment(self, task: str) -> str:
         name = EXPERIMENTS[task]
         if self.client.get_experiment_by_name(name) is None:
-            # Left to itself, a database without a server puts artifacts in the working directory.
-            store = self.workspace.store_location
-            own = (
-                f"{store.rstrip('/')}/mlflow/{name}" if is_remote(store) else str(self.workspace.folder("mlflow", name))
-            )
             with suppress(MlflowException):  # another process may get there first
-                self.client.create_experiment(name, None if is_served(self.uri) else own, _OPENS_ON_RUNS)
+                self.client.create_experiment(name, self._artifact_location(name), _OPENS_ON_RUNS)
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             raise MlflowException(f"The experiment '{name}' could not be created.")
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
+
+    def _artifact_location(self, experiment: str) -> str | None:
+        """A server chooses for itself. Left to itself, a database would put artifacts in the working directory."""
+        if is_served(self.uri):
+            return None
+        store = self.workspace.store_location
+        if is_remote(store):
+            return f"{store.rstrip('/')}/mlflow/{experiment}"
+        return str(self.workspace.folder("mlflow", experiment))
