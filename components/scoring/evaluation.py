@@ -12,6 +12,7 @@ from camoflow.components.imaging.images import Pixels, decode_image
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
+from camoflow.components.scoring.flagged_objects import count_flagged_objects, summarise_flagged
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
@@ -65,6 +66,7 @@ def score_maps(
         if sample.edits:
             areas |= {"added_flagged": load_added(sample, blobs), "seam_flagged": load_added(sample, blobs, "seam")}
         shares = {name: flagged(probabilities, area) for name, area in areas.items()}
+        shares |= count_flagged_objects(sample, probabilities, areas)
         return score_mask(probabilities, mask), {name: x for name, x in shares.items() if x is not None}
 
     pairs = zip(samples, predicted, strict=True)
@@ -72,7 +74,7 @@ def score_maps(
     unseen = [result for sample, result in zip(samples, measured, strict=True) if leaks.is_clean(sample.name)]
 
     def summary(results: Sequence[tuple[MaskScore, Metrics]]) -> Metrics:
-        return summarise([score for score, _ in results]) | mean_by_name([shares for _, shares in results])
+        return summarise([score for score, _ in results]) | summarise_flagged([shares for _, shares in results])
 
     rows = per_image([score for score, _ in measured], [score for score, _ in unseen])
     by_name = {sample.name: row | shares for sample, row, (_, shares) in zip(samples, rows, measured, strict=True)}
