@@ -1,6 +1,7 @@
 """Job 1 as a Prefect flow: ingest → generate → train → evaluate → report → browse."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from camoflow.components.nn.weights import locate_weights
 from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
 from camoflow.components.reports.shortcut import verdicts
 from camoflow.flows.execution.dask_cluster import open_cluster
+from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.recipes.component_settings import blank_model, generator_settings
 from camoflow.flows.recipes.recipe import CamdiffRecipe, Settings
@@ -40,8 +42,9 @@ class _StudyData:
     generation: Settings  # the arguments of `generate_camdiff` that all of the study's sets share
 
 
-@flow(name="camdiff", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@flow(name="camdiff", flow_run_name=name_of_study, validate_parameters=False, persist_result=False)
 @uses_store
+@logged
 def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(workspace, recipe)
@@ -54,7 +57,7 @@ def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
             model = _train(
                 study, recipe, data, architecture=architecture, training_set=training_set, seed=seed, name=name
             )
-            scores = _evaluate(study, data, model, title=f"evaluate {name}")
+            scores = _evaluate(study, data, model)
             cells.append(Cell(_title(recipe, architecture), training_set, seed, scores.datasets, model, scores.run_id))
     cells += _score_saved_maps(workspace, recipe, data)
     inception = _inception_scores(workspace, recipe, data)
@@ -88,8 +91,12 @@ def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate
         name=recipe.name,
         leave_champion=True,
     )
-    evaluation = _evaluate(study, data, model, title="evaluate")
-    return Candidate(model=model, evaluation=evaluation, data_to_browse=data.variants[0], fixed_variants=fixed_variants)
+    return Candidate(
+        model=model,
+        evaluate=partial(_evaluate, study, data),
+        data_to_browse=data.variants[0],
+        fixed_variants=fixed_variants,
+    )
 
 
 def check_recipe(recipe: CamdiffRecipe, nightly: bool = False) -> None:
@@ -170,10 +177,17 @@ def _train(
     return study.keep_model(trained)
 
 
-def _evaluate(study: Study, data: _StudyData, model: str, title: str) -> Evaluation:
-    return step(
-        title, evaluate, study.workspace, model, data.tests, salient=data.salient_test, device=study.recipe.device
+def _evaluate(study: Study, data: _StudyData, model: str) -> Evaluation:
+    evaluation = step(
+        f"evaluate {model}",
+        evaluate,
+        study.workspace,
+        model,
+        data.tests,
+        salient=data.salient_test,
+        device=study.recipe.device,
     )
+    return study.note_scores(evaluation)
 
 
 def _score_saved_maps(workspace: Workspace, recipe: CamdiffRecipe, data: _StudyData) -> list[Cell]:

@@ -1,6 +1,8 @@
 """Job 2's recipe as a Prefect flow: ingest → make each detector → evaluate → report → browse."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from prefect import flow
 
@@ -11,10 +13,11 @@ from camoflow.components.reports.results import Cell, detection_table
 from camoflow.components.support.hashing import digest
 from camoflow.flows.discovery import Request, make_detector
 from camoflow.flows.execution.dask_cluster import open_cluster
+from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.recipes.component_settings import blank_model, pseudo_settings
 from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
-from camoflow.flows.steps.evaluate import evaluate
+from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.study.report import discovery_report
 from camoflow.flows.study.study import Candidate, Study, StudyResult
 from camoflow.infra.workspace import Workspace, uses_store
@@ -31,8 +34,9 @@ class _StudyData:
     tests: dict[str, str]  # by label
 
 
-@flow(name="discovery", flow_run_name="{recipe.name}", validate_parameters=False, persist_result=False)
+@flow(name="discovery", flow_run_name=name_of_study, validate_parameters=False, persist_result=False)
 @uses_store
+@logged
 def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult:
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(workspace, recipe)
@@ -63,12 +67,8 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     request = _request(recipe, data, recipe.plain_trial, seed)
     # From night to night the examples stay, while all else varies with the seed.
     model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
-    evaluation = None
-    if data.tests:
-        evaluation = step(
-            "evaluate", evaluate, study.workspace, model, data.tests, label=recipe.label, device=recipe.device
-        )
-    return Candidate(model=model, evaluation=evaluation, data_to_browse=data.scenes, label=recipe.label)
+    evaluate_on_tests = partial(_evaluate, study, recipe, data) if data.tests else None
+    return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.label)
 
 
 def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
@@ -101,16 +101,8 @@ def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str
     def scored(seed: int, model: str | None) -> Cell:
         if not data.tests:
             return Cell(row, "", seed, {}, model)
-        evaluation = step(
-            f"evaluate {row}",
-            evaluate,
-            study.workspace,
-            model or architecture,
-            data.tests,
-            label=recipe.label,
-            device=recipe.device,
-            **({} if model else trial.model_settings(recipe)),
-        )
+        settings = {} if model else trial.model_settings(recipe)
+        evaluation = _evaluate(study, recipe, data, model or architecture, **settings)
         return Cell(row, "", seed, evaluation.datasets, model, evaluation.run_id)
 
     if not model_class(architecture).needs_training:
@@ -153,6 +145,20 @@ def _make_detector(study: Study, request: Request) -> str:
         if published:
             study.keep(published)
     return study.keep_model(detector.trained)
+
+
+def _evaluate(study: Study, recipe: DiscoveryRecipe, data: _StudyData, model: str, /, **settings: Any) -> Evaluation:
+    evaluation = step(
+        f"evaluate {model}",
+        evaluate,
+        study.workspace,
+        model,
+        data.tests,
+        label=recipe.label,
+        device=recipe.device,
+        **settings,
+    )
+    return study.note_scores(evaluation, recipe.label)
 
 
 def _suffix(*differences: object) -> str:

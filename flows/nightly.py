@@ -14,9 +14,16 @@ from prefect import flow, get_client
 from prefect.runtime import deployment, flow_run
 
 from camoflow.components.errors import CamoflowError
+from camoflow.components.support.progress import detail_log
 from camoflow.flows import camdiff, discovery_study
 from camoflow.flows.execution.dask_cluster import open_cluster
-from camoflow.flows.execution.notifications import notify_of_failure, remember_contact, watch_for_cancellations
+from camoflow.flows.execution.flow_log import flow_log
+from camoflow.flows.execution.notifications import (
+    find_contact,
+    notify_of_failure,
+    remember_contact,
+    watch_for_cancellations,
+)
 from camoflow.flows.execution.prefect_session import claim_run
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.inputs.publishing import Published
@@ -25,6 +32,7 @@ from camoflow.flows.recipes.reading import read_recipe
 from camoflow.flows.recipes.recipe import CamdiffRecipe, Recipe
 from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.study.study import Candidate, Study
+from camoflow.flows.study.summary import against_champion
 from camoflow.infra.processes import MARK
 from camoflow.infra.services.prefect_deployments import recipe_file
 from camoflow.infra.services.records import read_record
@@ -49,7 +57,21 @@ def _report_failure(flow: Any, flow_run: Any, state: Any) -> None:
     notify_of_failure(workspace, recipe_file(workspace, flow_run.parameters["recipe"]), flow_run, reason=state.message)
 
 
-@flow(name="nightly", persist_result=False, on_failure=[_report_failure], on_crashed=[_report_failure])
+def _name_of_night() -> str:
+    """It must not fail, or a broken recipe could not be reported."""
+    workspace, parameters = Workspace.current(), flow_run.get_parameters()
+    file = recipe_file(workspace, parameters["recipe"])
+    contact = find_contact(workspace, file)
+    return f"{contact.name if contact else file.stem} {parameters.get('date') or _day_of(None)}"
+
+
+@flow(
+    name="nightly",
+    flow_run_name=_name_of_night,
+    persist_result=False,
+    on_failure=[_report_failure],
+    on_crashed=[_report_failure],
+)
 def nightly(recipe: str, date: str | None = None) -> Night:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
     workspace = Workspace.current()
@@ -62,12 +84,14 @@ def nightly(recipe: str, date: str | None = None) -> Night:
             watch_for_cancellations(workspace, client, UUID(deployment_id), file)
     else:
         remember_contact(workspace, file)
-    return _run_night(workspace, read_recipe(file), date)
+    chosen = read_recipe(file)
+    with flow_log(workspace, chosen.name):
+        return _run_night(workspace, chosen, date)
 
 
 @uses_store
 def _run_night(workspace: Workspace, recipe: Recipe, date: str | None) -> Night:
-    day = parse_date(date) if date else flow_run.scheduled_start_time.astimezone(UTC).date()
+    day = _day_of(date)
     seed = recipe.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
     step("check the recipe", check_for_nights, recipe)
     # A deployment's limit does not cover a night that someone starts by hand.
@@ -75,11 +99,10 @@ def _run_night(workspace: Workspace, recipe: Recipe, date: str | None) -> Night:
     with one_night_at_a_time, open_cluster(recipe.workers, recipe.dask_address):
         study = Study.begin(workspace, recipe)
         candidate: Candidate = _job_of(recipe).train_candidate(study, recipe, seed)
-        model, evaluation = candidate.model, candidate.evaluation
+        model = candidate.model
+        evaluation = candidate.evaluate(model) if candidate.evaluate else None
         decision = step("decide", consider, workspace, model, candidate.fixed_variants, recipe.device)
-        outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
-        verdict = f"Night of {day}: {model} {outcome}; {decision.reason}."
-        study.summarise([verdict], [model], {model: evaluation.run_id} if evaluation else {})
+        _summarise(study, candidate, evaluation, decision, day)
         study.load_for_browsing(candidate.data_to_browse, [model], candidate.label)
     return Night(day.isoformat(), model, decision, evaluation, study.datasets)
 
@@ -93,6 +116,27 @@ def parse_date(text: str) -> Date:
         return Date.fromisoformat(text)
     except ValueError:
         raise CamoflowError(f"'{text}' is not a date. Expected YYYY-MM-DD.") from None
+
+
+def _day_of(date: str | None) -> Date:
+    return parse_date(date) if date else flow_run.scheduled_start_time.astimezone(UTC).date()
+
+
+def _summarise(
+    study: Study, candidate: Candidate, evaluation: Evaluation | None, decision: Decision, day: Date
+) -> None:
+    outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
+    verdict = f"Night of {day}: {candidate.model} {outcome}; {decision.reason}."
+    detail_log.info("%s", verdict)
+    evaluations = [evaluation] if evaluation else []
+    rival = f"{decision.name}@{decision.previous}"
+    if candidate.evaluate and decision.previous and rival != candidate.model:
+        try:
+            evaluations.append(candidate.evaluate(rival))  # usually reused from its own night
+        except CamoflowError as error:
+            log.warning("The summary lacks the scores of %s: %s", rival, error)
+    tables = [against_champion(*evaluations)] if evaluations else []
+    study.summarise([verdict], tables, [candidate.model], {each.model: each.run_id for each in evaluations})
 
 
 def _job_of(recipe: Recipe) -> ModuleType:

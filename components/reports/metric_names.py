@@ -116,3 +116,9 @@ def heading(key: str, *, salient: bool = False) -> str:
 def in_reading_order(keys: Collection[str]) -> list[str]:
     """The keys in the table's order, and then any that it lacks."""
     return [key for key in METRICS if key in keys] + [key for key in keys if key not in METRICS]
+
+
+def headline_keys(metrics: Collection[str]) -> list[str]:
+    """Those of `HEADLINE` that mean something for a dataset with these metrics."""
+    is_salient = "salient_flagged" in metrics
+    return [key for key in HEADLINE if key in metrics and key.startswith("salient") == is_salient]

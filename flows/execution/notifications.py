@@ -51,7 +51,7 @@ def notify_of_failure(workspace: Workspace, recipe: Path, run: FlowRun, reason: 
         return
     try:
         block: Any = Block.load(contact.block)
-        block.notify(f"Run {run.name}: {reason}", subject=f"camoflow: the night of {contact.name} failed")
+        block.notify(f"Run {run.name} ({run.id}): {reason}", subject=f"camoflow: the night of {contact.name} failed")
     except Exception as error:  # each kind of block has errors of its own, and none may stop the next night
         # Its text can hold the webhook's address, which is a secret.
         log.warning("%s could not be told that run %s failed (%s).", contact.block, run.name, type(error).__name__)
@@ -91,7 +91,7 @@ def _on_cancellation(deployment: UUID, recipe_name: str, block: UUID) -> Automat
     notification = SendNotification(
         block_document_id=block,
         subject=f"camoflow: the night of {recipe_name} was cancelled",
-        body="Run {{ flow_run.name }}: {{ flow_run.state.message or 'It was cancelled.' }}",
+        body="Run {{ flow_run.name }} ({{ flow_run.id }}): {{ flow_run.state.message or 'It was cancelled.' }}",
     )
     return AutomationCore(name=_automation_name(deployment), trigger=cancellations, actions=[notification])
 

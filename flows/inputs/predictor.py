@@ -43,6 +43,7 @@ class Predictor:
     device: str
     load: Callable[[], "Model[Any]"]
     load_seen: Callable[[], Sequence[Sample]] = tuple
+    registered: RegisteredModel | None = None
 
     @cached_property
     def model(self) -> "Model[Any]":
@@ -112,6 +113,7 @@ def open_registered(registry: Registry, model: RegisteredModel, device: str, bac
         device=device,
         load=load,
         load_seen=lambda: registry.files_of(model).training_data().samples,
+        registered=model,
     )
 
 

@@ -1,6 +1,7 @@
 """What an evaluation leaves in its MLflow run."""
 
 import re
+from collections.abc import Iterable
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -9,11 +10,15 @@ from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import DamagedFile
 from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Pixels
+from camoflow.components.reports.answers import dataset_answer
+from camoflow.components.reports.tables import markdown_text
 from camoflow.components.scoring.evaluation import DatasetScores, worst_cases
 from camoflow.components.support.files import as_csv
 from camoflow.flows.inputs.data import Data
 from camoflow.flows.inputs.predictor import Predictor
-from camoflow.infra.tracking.runs import Run
+from camoflow.infra.tracking.cards import headline_metrics, note_evaluation
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Run, Tracker
 
 _WORST_SHOWN = 6
 _RESULTS = "evaluation.json"
@@ -28,13 +33,24 @@ def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores
     if scores.leaked or scores.unchecked:
         metrics |= {f"all_images/{name}": value for name, value in scores.all_images.metrics.items()}
     run.log_metrics({f"{label}/{name}": value for name, value in metrics.items()})
+    run.log_metrics(headline_metrics(label, scores.metrics))
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
     run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(predictor, test.dataset, scores))
 
 
-def save_results(run: Run, scores: dict[str, DatasetScores]) -> None:
+def save_results(run: Run, predictor: Predictor, scores: dict[str, DatasetScores]) -> None:
+    noun = predictor.parameters.get("label")
+    answers = [f"{label}: {dataset_answer(found, str(noun) if noun else None)}" for label, found in scores.items()]
+    run.describe("\n".join(f"- {markdown_text(answer)}" for answer in answers))
     run.log_file(_RESULTS, _SCORES.dump_json(scores))
+
+
+def show_on_model(run: Run, predictor: Predictor, labels: Iterable[str]) -> None:
+    """So that a registered version's page leads to its scores on these test sets."""
+    if predictor.registered:
+        registry = Registry(Tracker(predictor.workspace))
+        note_evaluation(registry, predictor.registered, run, [_as_metric_name(label) for label in labels])
 
 
 def results_of(run: Run) -> dict[str, DatasetScores]:

@@ -7,6 +7,7 @@ from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.predictor import open_registered
 from camoflow.flows.judging.contest import Rivals, validation_photos
 from camoflow.infra.retention.holds import update_hold
+from camoflow.infra.tracking.cards import update_card
 from camoflow.infra.tracking.decisions import Decision, History, record
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
 from camoflow.infra.tracking.runs import Run, Tracker
@@ -83,6 +84,7 @@ def decide(registry: Registry, history: History, candidate: RegisteredModel, jud
     )
     record(registry.workspace.store, decision)
     _carry_out(registry, decision)
+    update_card(registry, candidate)
     return decision
 
 

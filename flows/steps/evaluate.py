@@ -11,7 +11,7 @@ from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.flows.inputs.data import Data, Sources, open_all, with_distinct_labels
 from camoflow.flows.inputs.predictor import Predictor, open_model
-from camoflow.flows.judging.evaluation_log import has_final_results, log_scores, results_of, save_results
+from camoflow.flows.judging.evaluation_log import has_final_results, log_scores, results_of, save_results, show_on_model
 from camoflow.flows.judging.scores import score_dataset, truth_for
 from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace, reads_store
@@ -25,6 +25,7 @@ class Evaluation:
     run_id: str
     reused: bool
     datasets: dict[str, DatasetScores]
+    link: str  # to its run in MLflow
 
 
 @reads_store
@@ -68,15 +69,23 @@ def evaluate(
     tracker = Tracker(workspace)
     run = earlier_run = tracker.finished(predictor.task, key, is_sound=has_final_results)
     if run is None:
-        with tracker.run(predictor.task, "evaluate", predictor.name, key, _parameters(predictor)) as run:
+        title = predictor.registered.title if predictor.registered else predictor.name
+        with tracker.run(predictor.task, "evaluate", title, key, _parameters(predictor)) as run:
             results = {}
             for test in tests:
                 is_salient = test.label in salient_labels
                 scores = results[test.label] = score_dataset(workspace, predictor, test.dataset, is_salient)
                 _warn_of_images_left_out(test.label, scores)
                 log_scores(run, predictor, test, scores, is_salient)
-            save_results(run, results)
-    return Evaluation(predictor.reference, run.id, reused=earlier_run is not None, datasets=results_of(run))
+            save_results(run, predictor, results)
+    show_on_model(run, predictor, [test.label for test in tests])
+    return Evaluation(
+        model=predictor.reference,
+        run_id=run.id,
+        reused=earlier_run is not None,
+        datasets=results_of(run),
+        link=tracker.link(run.id),
+    )
 
 
 def _key(predictor: Predictor, tests: list[Data], salient_labels: list[str]) -> str:

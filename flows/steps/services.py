@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from camoflow.flows.inputs.reviews import collect_reviews
@@ -18,7 +18,13 @@ from camoflow.infra.services.lifecycle import (
     stop_if_outdated,
     wait_for,
 )
-from camoflow.infra.services.mlflow_server import is_served, mlflow_service, tracking_uri, without_credentials
+from camoflow.infra.services.mlflow_server import (
+    experiment_links,
+    is_served,
+    mlflow_service,
+    tracking_uri,
+    without_credentials,
+)
 from camoflow.infra.services.mongodb import NoDatabase, mongodb_service
 from camoflow.infra.services.prefect_login import where_login_is
 from camoflow.infra.services.prefect_server import ensure_pool, prefect_service
@@ -39,6 +45,7 @@ class ServiceStatus:
     memory_mb: int | None = None
     log: Path | None = None
     login: str | None = None  # the file or variable that holds its password, if it has one
+    pages: dict[str, str] = field(default_factory=dict)  # where to start in its UI, by title
 
     @property
     def needs_restart(self) -> bool:
@@ -106,6 +113,7 @@ def _status_of(workspace: Workspace, name: str) -> ServiceStatus:
             memory_mb=memory_of(instance.process) // 2**20,
             log=log_file(workspace, name),
             login=where_login_is(workspace) if name == "prefect" else None,
+            pages=experiment_links(workspace) if name == "mlflow" else {},
         )
     if is_kept_up(workspace, name):
         return ServiceStatus(state="died", log=log_file(workspace, name))

@@ -16,6 +16,7 @@ from camoflow.flows.training import rank
 from camoflow.flows.training.plan import plan_training
 from camoflow.flows.training.run import join_training, run_training, summary_of
 from camoflow.infra.store.datasets import check_name
+from camoflow.infra.tracking.cards import update_card
 from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
 from camoflow.infra.tracking.runs import Run, Tracker
@@ -29,6 +30,7 @@ class Trained:
     run_id: str
     reused: bool  # an earlier run had the same data, settings, seed, weights and code
     metrics: dict[str, float]  # of the chosen epoch
+    link: str  # to its run in MLflow
     comparison: Comparison | None = None  # if the name was in use
 
     @property
@@ -99,11 +101,15 @@ def train(
     candidate = RegisteredModel(name=name, version=0, architecture=architecture, task=plan.task, run_id=run.id)
     with FileLock(workspace.folder("locks") / f"{name}.model.lock"):
         registered, comparison = register(registry, candidate, device, leave_champion)
+    if earlier_run is None:
+        run.rename(registered.title)
+    update_card(registry, registered)
     return Trained(
         name=name,
         version=registered.version,
         run_id=run.id,
         reused=earlier_run is not None,
         metrics=summary_of(run),
+        link=registry.tracker.link(run.id),
         comparison=comparison,
     )

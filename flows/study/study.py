@@ -2,15 +2,17 @@
 
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from prefect.artifacts import create_markdown_artifact
 
+from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.results import Cell
 from camoflow.components.reports.tables import Table
+from camoflow.components.support.progress import detail_log
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.inputs.reviews import collect_reviews
@@ -23,7 +25,7 @@ from camoflow.flows.study.summary import leave_summary
 from camoflow.infra.services.mongodb import NoDatabase
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking.registry import Registry
-from camoflow.infra.tracking.runs import Tracker
+from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ class Candidate:
     """What a night has made, before anything is decided about it."""
 
     model: str
-    evaluation: Evaluation | None
+    evaluate: Callable[[str], Evaluation] | None  # scores any model on the recipe's test sets, if it has some
     data_to_browse: str
     label: str | None = None  # of a detector's boxes
     fixed_variants: Sequence[str] = ()  # generated validation data, the same every night
@@ -77,20 +79,30 @@ class Study:
         """Note a dataset for the summary, and give its reference."""
         if published.reference not in (data.reference for data in self.datasets):
             self.datasets.append(published)
+            counts = f"{published.samples} samples, {published.reused} reused, {len(published.findings)} findings"
+            detail_log.info("%s passed its contract: %s.", published.reference, counts)
         return published.reference
 
     def keep_model(self, trained: Trained) -> str:
+        detail_log.info("%s %s.", "Reused" if trained.reused else "Trained", trained.reference)
         if trained.comparison:
             log.info("%s", trained.comparison.in_words)
         return trained.reference
 
-    def summarise(self, lines: Sequence[str], models: Sequence[str], evaluations: Mapping[str, str]) -> None:
+    def note_scores(self, evaluation: Evaluation, label: str | None = None) -> Evaluation:
+        for test, scores in evaluation.datasets.items():
+            detail_log.info("%s on %s: %s", evaluation.model, test, dataset_answer(scores, label))
+        return evaluation
+
+    def summarise(
+        self, verdicts: Sequence[str], tables: Sequence[Table], models: Sequence[str], evaluations: Mapping[str, str]
+    ) -> None:
         """Leave a summary in Prefect's UI. `evaluations` holds the MLflow run that scored each model."""
         registry = Registry(Tracker(self.workspace))
         runs = {f"train {model}": registry.find(model).run_id for model in models}
         runs |= {f"evaluate {model}": run_id for model, run_id in evaluations.items()}
         links = {title: registry.tracker.link(run_id) for title, run_id in runs.items()}
-        leave_summary(self.recipe.name, lines, links, self.datasets)
+        leave_summary(name=self.recipe.name, verdicts=verdicts, tables=tables, links=links, datasets=self.datasets)
 
     def load_for_browsing(self, data: str, models: Sequence[str], label: str | None = None) -> str:
         """Load `data` into FiftyOne if the recipe says so, and give the command that opens it."""
@@ -117,7 +129,12 @@ class Study:
         """Hand the results to Prefect and FiftyOne. `report` is the report's folder."""
         models = list(dict.fromkeys(cell.model for cell in cells if cell.model))
         create_markdown_artifact((report / "report.md").read_text("utf-8"), description=f"Report of {self.recipe.name}")
-        self.summarise(verdicts, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id})
+        self._name_runs_by_row(cells)
+        for verdict in verdicts:
+            detail_log.info("%s", verdict)
+        self.summarise(
+            verdicts, tables, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id}
+        )
         return StudyResult(
             tables=tables,
             verdicts=verdicts,
@@ -126,6 +143,17 @@ class Study:
             report=report / "report.html",
             browse_command=self.load_for_browsing(data_to_browse, models, label),
         )
+
+    def _name_runs_by_row(self, cells: Sequence[Cell]) -> None:
+        """A study's models have long names that differ only at the end."""
+        registry = Registry(Tracker(self.workspace))
+        for cell in cells:
+            model = registry.find(cell.model) if cell.model else None
+            seed = f"seed {cell.seed}" if len(self.recipe.seeds) > 1 else ""
+            row = [cell.training_set, seed, cell.method, model.title if model else ""]
+            for run_id in (cell.run_id, model and model.run_id):
+                if run_id:
+                    Run(registry.client, run_id).rename(" · ".join(filter(None, row)))
 
 
 def _load_into_fiftyone(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:

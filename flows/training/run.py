@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.model import Model, predict_samples
+from camoflow.components.support.progress import detail_log
 from camoflow.components.training.loop import TrainingRecord, fit
 from camoflow.flows.execution.ddp import group_size
 from camoflow.flows.training.plan import TrainingPlan
@@ -35,7 +37,7 @@ def run_training(registry: Registry, plan: TrainingPlan, name: str) -> Run:
             run.log_dataset(given.entry, "training")
         for given in plan.salient:
             run.log_dataset(given.entry, "salient")
-        record = fit(model, data, plan.seed, resume_folder, lambda epoch, figures: run.log_metrics(figures, epoch))
+        record = fit(model, data, plan.seed, resume_folder, partial(_log_epoch, run))
         summary = _summarise(record)
         run.log_metrics(summary)
         run.log_file(_SUMMARY, json.dumps(summary).encode())
@@ -73,6 +75,12 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
         "processes": group_size(),
         **asdict(plan.settings),
     }
+
+
+def _log_epoch(run: Run, epoch: int, figures: dict[str, float]) -> None:
+    run.log_metrics(figures, epoch)
+    in_words = ", ".join(f"{name.replace('_', ' ', 1)} {value:.3f}" for name, value in figures.items())
+    detail_log.info("Epoch %d: %s", epoch, in_words)
 
 
 def _summarise(record: TrainingRecord) -> dict[str, float]:

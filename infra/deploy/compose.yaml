@@ -76,6 +76,8 @@ services:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://camoflow:${POSTGRES_PASSWORD:?}@postgres/prefect
       PREFECT_SERVER_API_AUTH_STRING: camoflow:${PREFECT_PASSWORD:?set PREFECT_PASSWORD}
       PREFECT_SERVER_UI_API_URL: /api
+      PREFECT_SERVER_UI_V2_ENABLED: "false"
+      PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
     ports: ["127.0.0.1:4200:4200"]
     volumes: ["prefect:/workspace"]

@@ -1,7 +1,9 @@
 """MLflow's database and UI for the workspace. Nothing here imports MLflow, which is slow to load."""
 
 import os
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -46,6 +48,24 @@ def ui_address(workspace: Workspace) -> str:
         return without_credentials(uri).rstrip("/")
     instance = find_service(workspace, "mlflow")
     return str(instance.address) if instance else f"http://{LOOPBACK}:{_USUAL_PORT}"
+
+
+def runs_page(experiment_id: str, run_id: str | None = None) -> str:
+    """The part of an address that opens an experiment's runs, or one of them.
+
+    Without the query, a first visit shows MLflow's pages for language models.
+    """
+    run = f"/{run_id}" if run_id else ""
+    return f"#/experiments/{experiment_id}/runs{run}?workflowType=machine_learning"
+
+
+def experiment_links(workspace: Workspace) -> dict[str, str]:
+    """The address of the runs of each experiment in the workspace's own database, by its name."""
+    if not own_database(workspace).exists():
+        return {}
+    with closing(sqlite3.connect(own_database(workspace), timeout=60)) as database:
+        experiments = database.execute("SELECT name, experiment_id FROM experiments WHERE experiment_id > 0").fetchall()
+    return {name: f"{ui_address(workspace)}/{runs_page(number)}" for name, number in experiments}
 
 
 def without_credentials(uri: str) -> str:

@@ -22,6 +22,9 @@ def prefect_service(workspace: Workspace) -> Service:
         LOGIN_VARIABLE: prefect_login(workspace),
         # In memory, a lease would die with the server, while the slot that it should free stays taken in the database.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        # The newer UI asks an analytics service for its configuration on every load, whatever the settings say.
+        "PREFECT_SERVER_UI_V2_ENABLED": "false",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         # The page then asks whichever port served it.
         "PREFECT_SERVER_UI_API_URL": "/api",
         # By default any web page that the user visits could call this server, and through it run commands.

@@ -1,7 +1,7 @@
 """Trained models in MLflow's registry."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.runs import Run, Tracker
 
 CHAMPION = "champion"
+_OUR_PART = "**From camoflow** (write your own notes above this line)"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class RegisteredModel:
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def title(self) -> str:
+        """For the names of its runs. The version comes first, as that is what differs."""
+        return f"v{self.version} {self.name}"
 
     @property
     def is_champion(self) -> bool:
@@ -119,6 +125,17 @@ class Registry:
 
     def set_champion(self, name: str, version: int) -> None:
         self.client.set_registered_model_alias(name, CHAMPION, str(version))
+
+    def describe(self, model: RegisteredModel, markdown: str, tags: Mapping[str, str]) -> None:
+        """Set our part of a version's description. What people wrote above that part stays."""
+        current = self.client.get_model_version(model.name, str(model.version))
+        by_people = (current.description or "").partition(_OUR_PART)[0].strip()
+        description = f"{by_people}\n\n{_OUR_PART}\n\n{markdown}".strip()
+        if description != current.description:
+            self.client.update_model_version(model.name, str(model.version), description)
+        for name, value in tags.items():
+            if current.tags.get(name) != value:
+                self.client.set_model_version_tag(model.name, str(model.version), name, value)
 
     def run_of(self, model: RegisteredModel) -> Run:
         return Run(self.client, model.run_id)

@@ -9,20 +9,28 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as RunRecord
 from mlflow.exceptions import MlflowException
 
 from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.imaging.images import Pixels, encode_jpeg
 from camoflow.infra.processes import find_process, identify
-from camoflow.infra.services.mlflow_server import is_own_database, is_served, own_database, tracking_uri, ui_address
+from camoflow.infra.services.mlflow_server import (
+    is_own_database,
+    is_served,
+    own_database,
+    runs_page,
+    tracking_uri,
+    ui_address,
+)
 from camoflow.infra.store.datasets import DatasetVersion
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking import database as mlflow_database
@@ -31,6 +39,7 @@ from camoflow.infra.workspace import Workspace
 EXPERIMENTS = {"masks": "camouflage", "boxes": "discovery"}
 _LIBRARIES = ("camoflow", "torch", "transformers", "numpy", "pillow", "opencv-python-headless")
 _MAX_PARAMETER_LENGTH = 6000
+_DESCRIPTION = "mlflow.note.content"
 # Without it, the UI opens an experiment on its pages for language models.
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -43,6 +52,28 @@ class Run:
     @property
     def artifact_uri(self) -> str:
         return str(self.client.get_run(self.id).info.artifact_uri)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return dict(self.client.get_run(self.id).data.metrics)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return dict(self.client.get_run(self.id).data.tags)
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(name, value) for name, value in tags.items()])
+
+    def describe(self, markdown: str) -> None:
+        """A run that has a description keeps it, as someone may have edited that."""
+        if _DESCRIPTION not in self.tags:
+            self.set_tags({_DESCRIPTION: markdown})
+
+    def rename(self, title: str) -> None:
+        """Tables cut names short, so `title` should start with what tells this run from its neighbours."""
+        record = self.client.get_run(self.id)
+        started = datetime.fromtimestamp(record.info.start_time / 1000)
+        self.client.update_run(self.id, name=f"{title} · {record.data.tags['step']} {started:%Y-%m-%d}")
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -122,9 +153,10 @@ class Tracker:
         }
         tags |= {f"version.{library}": version(library) for library in _LIBRARIES}
         tags["version.python"] = platform.python_version()
-        record = self.client.create_run(self._experiment(task), tags=tags, run_name=f"{step} {name}")
+        record = self.client.create_run(self._experiment(task), tags=tags)
         run = Run(self.client, record.info.run_id)
         try:
+            run.rename(name)
             logged = [Param(name, str(value)[:_MAX_PARAMETER_LENGTH]) for name, value in parameters.items()]
             self.client.log_batch(run.id, params=logged)
             yield run
@@ -142,8 +174,11 @@ class Tracker:
                     self.client.set_terminated(run.info.run_id, "KILLED")
 
     def link(self, run_id: str) -> str:
-        experiment = self.client.get_run(run_id).info.experiment_id
-        return f"{ui_address(self.workspace)}/#/experiments/{experiment}/runs/{run_id}"
+        return f"{ui_address(self.workspace)}/{self.page_of(run_id)}"
+
+    def page_of(self, run_id: str) -> str:
+        """For a link within MLflow, which holds at any address."""
+        return runs_page(self.client.get_run(run_id).info.experiment_id, run_id)
 
     def _search(self, task: str, condition: str) -> list[RunRecord]:
         return list(self.client.search_runs([self._experiment(task)], condition))

@@ -126,7 +126,7 @@ def night_under_way(workspace):
 
 
 def messages_about(site, run):
-    return wait_for(lambda: [message for message in site.messages if f"Run {run['name']}:" in message["body"]])
+    return wait_for(lambda: [message for message in site.messages if f"({run['id']}):" in message["body"]])
 
 
 def slots_taken(workspace):

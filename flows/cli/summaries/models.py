@@ -28,7 +28,7 @@ def show_catalogue(catalogue: "Catalogue") -> None:
 def show_trained(trained: "Trained") -> None:
     show_metrics({trained.reference: trained.metrics})
     work = "An earlier run had done this already" if trained.reused else "Trained"
-    say(f"{work}: the model is registered as {trained.reference}, and its curves are in MLflow run {trained.run_id}.")
+    say(f"{work}: the model is registered as {trained.reference}.", f"Its curves, after `camoflow up`: {trained.link}")
     show_comparison(trained.comparison, trained.reference)
 
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 def show_services(services: Mapping[str, "ServiceStatus"]) -> None:
     rows = [(name, s.state, s.address, s.memory_mb, s.log) for name, s in services.items()]
     say(grid(["service", "state", "address", "MB", "log"], rows))
+    for title, link in services["mlflow"].pages.items():
+        say(f"MLflow's runs of {title}: {link}")
     prefect = services["prefect"]
     if prefect.login:
         say(f"To log in to Prefect, paste the whole of {prefect.login}.")
