@@ -10,6 +10,7 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.support.runtime import collect_garbage_rarely, reuse_freed_memory
 from camoflow.flows.cli.commands import app
 from camoflow.flows.cli.options import spread_lists
+from camoflow.flows.execution.signals import HANG_UP, interrupted_once
 
 _OUTSIDE = ("boto3", "botocore", "distributed", "httpx", "mlflow", "pymongo", "sqlalchemy", "sqlite3")
 
@@ -27,7 +28,9 @@ def main() -> None:
     collect_garbage_rarely()
     reuse_freed_memory()
     try:
-        app(spread_lists(sys.argv[1:]), prog_name="camoflow")
+        # A terminal that closes hangs up twice: once itself, and once through its shell.
+        with interrupted_once(HANG_UP):
+            app(spread_lists(sys.argv[1:]), prog_name="camoflow")
     except Exception as error:
         if not _is_the_users_to_fix(error):
             raise

@@ -3,6 +3,7 @@
 import logging
 import os
 import platform
+import signal
 import socket
 import tempfile
 import time
@@ -35,6 +36,10 @@ from camoflow.infra.store.datasets import DatasetVersion
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking import database as mlflow_database
 from camoflow.infra.workspace import Workspace
+
+if os.name == "posix":
+    # MLflow imports Polars, whose handler makes every wait for a lock or a thread go on after Ctrl-C.
+    signal.siginterrupt(signal.SIGINT, True)
 
 EXPERIMENTS = {"masks": "camouflage", "boxes": "discovery"}
 _LIBRARIES = ("camoflow", "torch", "transformers", "numpy", "pillow", "opencv-python-headless")
