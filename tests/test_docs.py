@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -71,13 +70,12 @@ def newcomer(tmp_path_factory, drawn, tiny):
             if hasattr(module, "build_settings") and module is not settings:
                 patch.setattr(module, "build_settings", build_small)
         # `browse` serves until Ctrl-C, which comes at once.
-        interrupted = SimpleNamespace(Event=lambda: SimpleNamespace(wait=_press_ctrl_c))
-        patch.setattr("camoflow.flows.steps.browse.threading", interrupted)
+        patch.setattr("camoflow.flows.steps.browse.sleep", _press_ctrl_c)
         yield folder
         camoflow.down()
 
 
-def _press_ctrl_c():
+def _press_ctrl_c(seconds):
     raise KeyboardInterrupt
 
 

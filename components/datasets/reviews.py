@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.sample import Dataset, Finding, Sample, identity_of
@@ -18,17 +19,31 @@ _SAME_OBJECT = 0.5
 class TaggedBox:
     box: Box
     tags: tuple[str, ...]
+    drawn: bool = False  # by a person, where the others are a model's or the dataset's
+    on_crop: bool = False  # its verdict was given on a crop, without a look at the rest of the photo
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it is a person's work. The other boxes were only shown beside such a one."""
+        return bool(self.tags) or self.drawn
+
+    def has_tag(self, tag: str) -> bool:
+        return tag in map(str.lower, self.tags)
 
 
 @dataclass(frozen=True)
 class Review:
     sample: Sample
     tags: tuple[str, ...] = ()
-    boxes: tuple[TaggedBox, ...] = ()  # with the untagged detections that were shown beside the tagged ones
+    boxes: tuple[TaggedBox, ...] = ()  # with the untagged detections that were shown beside the marked ones
+
+    @property
+    def marked_boxes(self) -> tuple[TaggedBox, ...]:
+        return tuple(box for box in self.boxes if box.is_marked)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.tags or self.boxes)
+        return not (self.tags or self.marked_boxes)
 
 
 @dataclass(frozen=True)
@@ -42,31 +57,52 @@ class ReviewChange:
     removed_boxes: tuple[TaggedBox, ...] = ()
 
     @staticmethod
-    def between(before: Review | None, after: Review | None) -> "ReviewChange | None":
-        """None if they say the same."""
-        either = after or before
-        if either is None:
-            return None
-        before, after = before or Review(either.sample), after or Review(either.sample)
-        # With a new verdict come the untagged detections that were shown beside it, so that they teach nothing.
-        boxes_changed = set(before.boxes) != set(after.boxes)
+    def between(before: Review, after: Review) -> "ReviewChange | None":
+        """None if people's work is the same in both.
+
+        Untagged detections come with each new verdict, so that they teach nothing. They are never taken back: a
+        detection that is no longer shown is still one that nobody judged.
+        """
+        added_boxes = [box for box in after.marked_boxes if box not in before.boxes]
+        removed_boxes = [box for box in before.marked_boxes if box not in after.boxes]
+        if added_boxes or removed_boxes:
+            added_boxes += [box for box in after.boxes if not box.is_marked]
         change = ReviewChange(
-            either.sample,
+            after.sample,
             added_tags=tuple(tag for tag in after.tags if tag not in before.tags),
             removed_tags=tuple(tag for tag in before.tags if tag not in after.tags),
-            added_boxes=tuple(
-                box for box in after.boxes if box not in before.boxes or (boxes_changed and not box.tags)
-            ),
-            removed_boxes=tuple(box for box in before.boxes if box not in after.boxes),
+            added_boxes=tuple(added_boxes),
+            removed_boxes=tuple(removed_boxes),
         )
-        return None if change == ReviewChange(either.sample) else change
+        return None if change == ReviewChange(after.sample) else change
+
+    @property
+    def taken_back(self) -> "ReviewChange":
+        """This change without what it adds."""
+        return replace(self, added_tags=(), added_boxes=())
 
     def applied_to(self, review: Review | None) -> Review:
         review = review or Review(self.sample)
         tags = (set(review.tags) - set(self.removed_tags)) | set(self.added_tags)
-        kept_boxes = [box for box in review.boxes if box not in self.removed_boxes]
-        boxes = tuple(dict.fromkeys([*kept_boxes, *self.added_boxes]))
-        return Review(self.sample, tuple(sorted(tags)), boxes if any(box.tags for box in boxes) else ())
+        kept_boxes = [box for box in review.boxes if not self._removes(box)]
+        boxes = dict.fromkeys([*kept_boxes, *self.added_boxes])
+        return Review(self.sample, tuple(sorted(tags)), tuple(boxes))
+
+    def _removes(self, stored: TaggedBox) -> bool:
+        # Two people's verdicts on one box are stored apart, but are shown, and so taken back, as one.
+        return stored.is_marked and any(
+            stored.box == removed.box and set(stored.tags) <= set(removed.tags) for removed in self.removed_boxes
+        )
+
+
+def merged(reviews: Iterable[Review]) -> dict[str, Review]:
+    """All that was said about each sample, by its identity."""
+    by_identity: dict[str, Review] = {}
+    for review in reviews:
+        identity = review.sample.identity
+        addition = ReviewChange(review.sample, added_tags=review.tags, added_boxes=review.boxes)
+        by_identity[identity] = addition.applied_to(by_identity.get(identity))
+    return by_identity
 
 
 def rejected_identities(reviews: Iterable[Review]) -> set[str]:
@@ -75,8 +111,15 @@ def rejected_identities(reviews: Iterable[Review]) -> set[str]:
 
 def is_rejected(sample: Sample, rejected: set[str]) -> bool:
     """Itself, or any photo that it was made from."""
-    photos = [sample.image, *(edit.cutout for edit in sample.edits), sample.synthesis and sample.synthesis.scene]
-    return sample.identity in rejected or any(identity_of(photo) in rejected for photo in photos if photo)
+    return sample.identity in rejected or identity_of(sample.image) in rejected or has_rejected_part(sample, rejected)
+
+
+def has_rejected_part(sample: Sample, rejected: set[str]) -> bool:
+    """Whether an object in it was cut from a rejected photo, or its scene is one."""
+    photos = [edit.cutout for edit in sample.edits if edit.cutout]
+    if sample.synthesis:
+        photos.append(sample.synthesis.scene)
+    return any(identity_of(photo) in rejected for photo in photos)
 
 
 def usable_part(dataset: Dataset, rejected: set[str]) -> Dataset:
@@ -110,7 +153,11 @@ def without_rejected(built: Built, rejected: set[str]) -> Built:
 
 
 def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
-    """Photos with a verdict on some detection. Right ones are objects, and those without a verdict teach nothing."""
+    """Photos with a verdict on some box of the class `label`, as training data.
+
+    Right boxes are objects. Boxes without a verdict are crowds, which teach nothing. The rest of the photo is
+    background if someone saw it whole, and crowds if they saw only crops.
+    """
     rejected = rejected_identities(reviews)
     photos: dict[str, Sample] = {}
     shown: defaultdict[str, list[TaggedBox]] = defaultdict(list)
@@ -129,17 +176,37 @@ def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
                 shown[sample.image].append(replace(tagged, tags=()))
     samples = []
     for image, sample in sorted(photos.items()):
-        if (boxes := _labels_from(shown[image], label)) is not None:
-            samples.append(replace(sample, name=image[:16], boxes=boxes, mask=None))
+        judged = [tagged for tagged in shown[image] if tagged.has_tag(RIGHT) or tagged.has_tag(WRONG)]
+        if not judged:
+            continue
+        boxes = _labels_from(shown[image], label)
+        if all(tagged.on_crop for tagged in judged):
+            unseen = _area_around([tagged.box for tagged in judged], sample.width, sample.height)
+            boxes += tuple(Box(corners, label, crowd=True) for corners in unseen)
+        samples.append(replace(sample, name=image[:16], boxes=boxes, mask=None))
     return Dataset("boxes", tuple(samples))
 
 
-def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...] | None:
-    """One photo's objects, and as crowds the boxes that are undecided. None if no box has a verdict."""
-    right = [tagged.box for tagged in shown if RIGHT in map(str.lower, tagged.tags)]
-    wrong = [tagged.box for tagged in shown if WRONG in map(str.lower, tagged.tags)]
-    if not (right or wrong):
-        return None
+def _area_around(boxes: Sequence[Box], width: int, height: int) -> list[tuple[float, float, float, float]]:
+    """Rectangles that cover all of a photo but `boxes`. It is cut into bands at their top and bottom edges."""
+    edges = {0, height, *(box.xyxy[1] for box in boxes), *(box.xyxy[3] for box in boxes)}
+    rectangles = []
+    for top, bottom in pairwise(sorted(edges)):
+        in_band = sorted(box.xyxy for box in boxes if box.xyxy[1] < bottom and box.xyxy[3] > top)
+        covered_to = 0.0
+        for left, _, right, _ in in_band:
+            if left > covered_to:
+                rectangles.append((covered_to, top, left, bottom))
+            covered_to = max(covered_to, right)
+        if covered_to < width:
+            rectangles.append((covered_to, top, width, bottom))
+    return rectangles
+
+
+def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...]:
+    """One photo's objects, and as crowds the boxes that are undecided."""
+    right = [tagged.box for tagged in shown if tagged.has_tag(RIGHT)]
+    wrong = [tagged.box for tagged in shown if tagged.has_tag(WRONG)]
     objects: list[Box] = []
     for box in right:
         if not _is_among(box, [*objects, *wrong]):

@@ -10,19 +10,25 @@ from camoflow.infra.services.lifecycle import find_service
 from camoflow.infra.services.mongodb import NoDatabase
 from camoflow.infra.store.reviews import all_reviews
 from camoflow.infra.viewer.connection import connected
-from camoflow.infra.viewer.tags import keep_all_tags
 from camoflow.infra.workspace import Workspace, uses_store
 
 log = logging.getLogger(__name__)
 
 
 def collect_reviews(workspace: Workspace, start_database: bool = True) -> None:
-    """Copy all tags from FiftyOne into the store. `browse` and `down` do so before they stop the database."""
+    """Copy people's work from FiftyOne into the store, and show it in every view.
+
+    Args:
+        start_database: start the workspace's own MongoDB if it is not running. Nothing new can be in a stopped one
+            unless it was killed, as `browse` and `down` collect before they stop it.
+    """
     own = (workspace.root / "mongodb").exists() if start_database else find_service(workspace, "mongodb")
     if own or os.environ.get("FIFTYONE_DATABASE_URI"):
+        from camoflow.infra.viewer.tags import exchange_reviews
+
         try:
             with connected(workspace):
-                keep_all_tags(workspace.store)
+                exchange_reviews(workspace)
         except NoDatabase as error:
             log.warning("Tags that are only in FiftyOne could not be read, and wait for a later run: %s", error)
 

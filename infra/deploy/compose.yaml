@@ -96,7 +96,7 @@ services:
 
   fiftyone:
     <<: *camoflow
-    command: python -m fiftyone.server.main --address 0.0.0.0 --port 5151
+    command: python -m camoflow.infra.viewer.app --address 0.0.0.0 --port 5151
     depends_on: [mongodb]
     environment:
       <<: [*quiet, *mongodb]

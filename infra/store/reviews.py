@@ -21,31 +21,32 @@ _CHANGES = TypeAdapter(list[ReviewChange])
 
 
 def reviews_of(store: Store, dataset: str) -> dict[str, Review]:
-    """By the identity of the sample."""
-    snapshot = f"{FOLDER}/{dataset}.json"
-    files = [snapshot] if store.storage.exists(snapshot) else []
-    files += keys(store.storage, _log_of(dataset))
-    reviews: dict[str, Review] = {}
-    for changes in in_threads(lambda key: read_changes(store, key), files, store.blobs.readers):
-        for change in changes:
-            identity = change.sample.identity
-            reviews[identity] = change.applied_to(reviews.get(identity))
-    return {identity: review for identity, review in reviews.items() if not review.is_empty}
+    """What was said under one dataset's name, by the identity of the sample."""
+    return {identity: review for identity, review in _replay(store, dataset).items() if not review.is_empty}
 
 
 def all_reviews(store: Store) -> list[Review]:
-    datasets = set()
-    for key in keys(store.storage, FOLDER):
-        name, is_log, _ = key.removeprefix(f"{FOLDER}/").partition("@")
-        datasets.add(name if is_log else name.removesuffix(".json"))
-    return [review for dataset in sorted(datasets) for review in reviews_of(store, dataset).values()]
+    """A sample has one for each dataset in which it was reviewed."""
+    reviews = reviews_ever_given(store)
+    # An empty review may hold the undecided detections of a photo that has a verdict under another name.
+    reviewed = {review.sample.identity for review in reviews if not review.is_empty}
+    return [review for review in reviews if review.sample.identity in reviewed]
+
+
+def reviews_ever_given(store: Store) -> list[Review]:
+    """As `all_reviews`, and an empty one wherever everything was taken back."""
+    return [review for dataset in _reviewed_datasets(store) for review in _replay(store, dataset).values()]
 
 
 def record_changes(store: Store, dataset: str, changes: Sequence[ReviewChange]) -> None:
-    if changes:
-        data = _CHANGES.dump_json(list(changes), exclude_defaults=True)
-        _CHANGES.validate_json(data)  # every later command has to read this
-        append(store.storage, _log_of(dataset), data)
+    """Store changes under the name `dataset`. What they take back goes from under every other name as well."""
+    removals = [change.taken_back for change in changes if change.removed_tags or change.removed_boxes]
+    if removals:
+        for other in _reviewed_datasets(store):
+            if other != dataset:
+                reviewed = reviews_of(store, other)
+                _append(store, other, [removal for removal in removals if removal.sample.identity in reviewed])
+    _append(store, dataset, changes)
 
 
 def read_changes(store: Store, key: str) -> list[ReviewChange]:
@@ -61,6 +62,33 @@ def read_changes(store: Store, key: str) -> list[ReviewChange]:
             f"The stored reviews {key} are corrupt. `camoflow check --repair` sets them aside."
         ) from error
     return [ReviewChange(review.sample, review.tags, added_boxes=review.boxes) for review in snapshot.values()]
+
+
+def _append(store: Store, dataset: str, changes: Sequence[ReviewChange]) -> None:
+    if changes:
+        data = _CHANGES.dump_json(list(changes), exclude_defaults=True)
+        _CHANGES.validate_json(data)  # every later command has to read this
+        append(store.storage, _log_of(dataset), data)
+
+
+def _replay(store: Store, dataset: str) -> dict[str, Review]:
+    snapshot = f"{FOLDER}/{dataset}.json"
+    files = [snapshot] if store.storage.exists(snapshot) else []
+    files += keys(store.storage, _log_of(dataset))
+    reviews: dict[str, Review] = {}
+    for changes in in_threads(lambda key: read_changes(store, key), files, store.blobs.readers):
+        for change in changes:
+            identity = change.sample.identity
+            reviews[identity] = change.applied_to(reviews.get(identity))
+    return reviews
+
+
+def _reviewed_datasets(store: Store) -> list[str]:
+    datasets = set()
+    for key in keys(store.storage, FOLDER):
+        name, is_log, _ = key.removeprefix(f"{FOLDER}/").partition("@")
+        datasets.add(name if is_log else name.removesuffix(".json"))
+    return sorted(datasets)
 
 
 def _log_of(dataset: str) -> str:

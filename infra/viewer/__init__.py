@@ -1,1 +1,4 @@
-"""FiftyOne. Its database is only a view: all that it shows, tags included, is kept in the store."""
+"""FiftyOne. Each stored dataset has a FiftyOne dataset, called its view here, which is updated in place.
+
+Tags and drawn boxes are copied into the store, so they outlive FiftyOne's database.
+"""

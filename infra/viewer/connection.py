@@ -10,6 +10,7 @@ from email.message import Message
 from typing import Any
 from unittest.mock import patch
 
+from camoflow.components.support.source_code import modules_fingerprint
 from camoflow.infra.services.lifecycle import LOOPBACK, Service
 from camoflow.infra.services.mongodb import database
 from camoflow.infra.viewer.media import follow_move, may_have_moved
@@ -17,8 +18,10 @@ from camoflow.infra.workspace import Workspace
 
 
 def app_service(database_uri: str) -> Service:
-    start = [sys.executable, "-m", "fiftyone.server.main", "--address", LOOPBACK]
-    environment = {"FIFTYONE_DATABASE_URI": database_uri}
+    start = [sys.executable, "-m", "camoflow.infra.viewer.app", "--address", LOOPBACK]
+    # With the buttons' code among its settings, an App that another release left running is started again.
+    buttons = modules_fingerprint(["camoflow.infra.viewer.plugin"], packages=["camoflow"])
+    environment = {"FIFTYONE_DATABASE_URI": database_uri, "CAMOFLOW_BUTTONS": buttons}
     return Service("fiftyone", 5151, lambda port: [*start, "--port", str(port)], environment)
 
 
@@ -44,6 +47,7 @@ def connected(workspace: Workspace) -> Iterator[str]:
     """Gives the database's URI."""
     with database(workspace) as uri:
         fo = load_fiftyone()
+        import pymongo
         from fiftyone.core.odm import database as connection
 
         fo.config.show_progress_bars = False
@@ -51,7 +55,8 @@ def connected(workspace: Workspace) -> Iterator[str]:
             # FiftyOne connects on first use, and keeps that connection for good.
             if fo.config.database_uri != uri:
                 fo.config.database_uri = uri
-                connection._disconnect()
+                with pymongo.timeout(1):  # or it waits a minute to take leave of a server that has stopped
+                    connection._disconnect()
             if not os.environ.get("FIFTYONE_DATABASE_URI") and may_have_moved(workspace):
                 follow_move(workspace)
             yield uri

@@ -4,8 +4,21 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.support.files import write_whole
-from camoflow.infra.viewer.tags import every_slice, fields_of
+from camoflow.components.support.hashing import content_hash
+from camoflow.infra.viewer.fields import OUR_DATASET, every_slice, fields_of
 from camoflow.infra.workspace import Workspace
+
+
+def cache_file(workspace: Workspace, data: bytes, suffix: str) -> str:
+    """Write a file for the App to show, and give its path."""
+    file = workspace.cache("media") / f"{content_hash(data)[:32]}{suffix}"
+    write_whole(file, data)
+    return str(file)
+
+
+def is_missing_its_file(value: object) -> bool:
+    """Whether a sample's field is a map whose file has left the cache."""
+    return isinstance(value, dict) and bool(value.get("map_path")) and not Path(value["map_path"]).exists()
 
 
 def has_its_files(view: Any) -> bool:
@@ -25,7 +38,7 @@ def follow_move(workspace: Workspace) -> None:
     import fiftyone as fo
 
     media = workspace.cache("media")
-    for name in fo.list_datasets(tags="camoflow"):
+    for name in fo.list_datasets(tags=OUR_DATASET):
         view = fo.load_dataset(name, reload=True)
         samples = every_slice(view)
         for field in _path_fields(view):
@@ -44,8 +57,6 @@ def _last_place(workspace: Workspace) -> Path:
 
 
 def _path_fields(view: Any) -> list[str]:
-    import fiftyone as fo
-
-    masks = [f"{name}.mask_path" for name in fields_of(view, fo.Segmentation)]
-    maps = [f"{name}.map_path" for name in fields_of(view, fo.Heatmap)]
+    masks = [f"{name}.mask_path" for name in fields_of(view, "Segmentation")]
+    maps = [f"{name}.map_path" for name in fields_of(view, "Heatmap")]
     return ["filepath", *masks, *maps]

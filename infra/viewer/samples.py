@@ -1,29 +1,39 @@
-"""One sample as FiftyOne holds it."""
+"""One stored sample, with what models made of it, as the fields of a FiftyOne sample."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import cv2
+import numpy as np
 
 from camoflow.components.datasets.blobs import load_added, load_mask
 from camoflow.components.datasets.export import whole_file
-from camoflow.components.datasets.reviews import Review
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.imaging.images import encode_png
-from camoflow.components.imaging.location import Location
+from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.images import Mask, encode_png
+from camoflow.components.imaging.location import location_of
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IGNORED, match
+from camoflow.components.metrics import boxes as box_metrics
 from camoflow.components.scoring.evaluation import SavedPrediction
-from camoflow.components.support.files import write_whole
-from camoflow.components.support.hashing import content_hash
-from camoflow.infra.viewer.tags import OWN_TAGS, RECORD
+from camoflow.infra.viewer import fields
+from camoflow.infra.viewer.documents import Document, detections_field, new_detection, new_label
+from camoflow.infra.viewer.fields import ModelFields
+from camoflow.infra.viewer.media import cache_file
 from camoflow.infra.workspace import Workspace
 
-_OUTCOMES = {HIT: "true positive", FALSE_ALARM: "false positive", IGNORED: "in a crowd"}
+_OUTCOMES = {
+    box_metrics.HIT: fields.HIT,
+    box_metrics.FALSE_ALARM: fields.FALSE_ALARM,
+    box_metrics.IGNORED: fields.IN_A_CROWD,
+}
+_NOTABLE_SHARE = 0.05  # of an added object
+_MAX_OUTLINES = 100  # a noisy mask has thousands of specks
+_OUTLINE_TOLERANCE = 0.001  # of the photo's longer side
 
 
-@dataclass(frozen=True)
-class Verdict:
+@dataclass(frozen=True, kw_only=True)
+class Result:
     """What one model made of one sample."""
 
     prediction: SavedPrediction
@@ -32,85 +42,127 @@ class Verdict:
     truth: Sequence[Box] | None = None  # what its boxes are judged against
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Shown:
     sample: Sample
-    verdicts: Mapping[str, Verdict]  # by the model's field name
-    rejected: bool = False
+    results: Mapping[str, Result]  # by the model's reference
+    rejected: bool = False  # by the generator
 
 
-def write_files(workspace: Workspace, shown: Shown) -> dict[str, str]:
-    """FiftyOne reads whole files. Gives the path of the image, and of each field that has one."""
-    sample, blobs = shown.sample, workspace.store.blobs
-
-    def on_disk(data: bytes, suffix: str = ".png") -> str:
-        file = workspace.cache("media") / f"{content_hash(data)[:32]}{suffix}"
-        write_whole(file, data)
-        return str(file)
-
-    masks = {"mask": load_mask(sample, blobs)} if sample.mask else {}
-    masks |= {"added": load_added(sample, blobs)} if sample.edits else {}
-    files = {field: on_disk(encode_png(as_grey(mask))) for field, mask in masks.items()}
-    files |= {model: on_disk(blobs.read(v.prediction.map)) for model, v in shown.verdicts.items() if v.prediction.map}
-    return files | {"image": on_disk(*whole_file(sample, blobs))}
-
-
-def as_fiftyone(shown: Shown, files: Mapping[str, str], location: Location | None, review: Review | None) -> Any:
-    import fiftyone as fo
-
+def as_document(workspace: Workspace, shown: Shown, models: Sequence[ModelFields]) -> Document:
+    """The sample's fields, without people's work. Its image, masks and maps are written to the cache."""
     sample = shown.sample
-    leaks = [verdict.leak for verdict in shown.verdicts.values() if verdict.leak]
-    states = (shown.rejected, leaks, sample.note and not shown.rejected)
-    item = fo.Sample(
-        files["image"],
-        tags=[
-            *(tag for tag, applies in zip(OWN_TAGS, states, strict=True) if applies),
-            *(review.tags if review else ()),
-        ],
-        metadata=fo.ImageMetadata(width=sample.width, height=sample.height),
-    )
-    fields: dict[str, Any] = {"name": sample.name, "category": sample.category, "note": sample.note}
-    fields |= {
+    blobs = workspace.store.blobs
+    leaks = [result.leak for result in shown.results.values() if result.leak]
+    own_tags = {
+        fields.REJECTED: shown.rejected,
+        fields.LEAKED: bool(leaks),
+        fields.UNEDITED: bool(sample.note) and not shown.rejected,
+    }
+    document: Document = {
+        "filepath": cache_file(workspace, *whole_file(sample, blobs)),
+        "tags": [tag for tag, applies in own_tags.items() if applies],
+        "metadata": {"_cls": "ImageMetadata", "width": sample.width, "height": sample.height},
+        "name": sample.name,
+        "category": sample.category,
+        "note": sample.note,
         "leak": leaks[0] if leaks else None,
         "identity": sample.identity,
-        "record": RECORD.dump_json(sample).decode(),
+        "record": fields.RECORD.dump_json(sample).decode(),
     }
+    location = location_of(blobs.read(sample.image))
     if location:
-        fields["location"] = fo.GeoLocation(point=list(location))
-    if sample.mask:
-        fields["mask"] = fo.Segmentation(mask_path=files["mask"])
+        document["location"] = new_label("GeoLocation", point={"type": "Point", "coordinates": list(location)})
     if sample.boxes:
-        fields["truth"] = _detections(sample.boxes, sample)
+        document[fields.TRUTH] = detections_field(new_detection(box, sample) for box in sample.boxes)
+    if sample.mask:
+        mask = load_mask(sample, blobs)
+        document[fields.MASK] = _filled(workspace, mask)
+        document[fields.MASK_OUTLINE] = _outlined(mask)
     if sample.edits:
-        first = sample.edits[0]
-        fields["added"] = fo.Segmentation(mask_path=files["added"])
-        fields["region"] = _detections([Box(e.region, e.prompt or e.kind, e.score) for e in sample.edits], sample)
-        fields |= {"prompt": first.prompt, "gate_score": first.score, "seed": first.seed}
-    if review and (tagged := [entry for entry in review.boxes if entry.tags]):
-        fields["reviewed"] = _detections([t.box for t in tagged], sample, tags=[list(t.tags) for t in tagged])
-    for model, verdict in shown.verdicts.items():
-        kept = [box for box in verdict.prediction.boxes if box.kept]
-        marks = {} if verdict.truth is None else {"outcome": [_OUTCOMES[x] for x in match(kept, verdict.truth)[0]]}
-        if verdict.prediction.map:
-            fields[model] = fo.Heatmap(map_path=files[model], range=[0, 255])
-        fields[f"{model}_objects"] = _detections(kept, sample, **marks)
-        fields |= {f"{model}_{metric}": value for metric, value in verdict.scores.items()}
-    item.update_fields({field: value for field, value in fields.items() if value is not None})
-    return item
+        document |= _edit_fields(workspace, sample)
+    for model in models:
+        if model.reference in shown.results:
+            document |= _model_fields(workspace, sample, model, shown.results[model.reference])
+    return {name: value for name, value in document.items() if value is not None}
 
 
-def _detections(boxes: Sequence[Box], sample: Sample, **attributes: Sequence[object]) -> Any:
-    import fiftyone as fo
+def _edit_fields(workspace: Workspace, sample: Sample) -> Document:
+    added = load_added(sample, workspace.store.blobs)
+    regions = [Box(edit.region, edit.prompt or edit.kind, edit.score) for edit in sample.edits]
+    first = sample.edits[0]
+    return {
+        fields.ADDED: _filled(workspace, added),
+        fields.ADDED_OUTLINE: _outlined(added),
+        fields.REGION: detections_field(new_detection(region, sample) for region in regions),
+        "prompt": first.prompt,
+        "gate_score": first.score,
+        "seed": first.seed,
+    }
 
-    detections = []
-    for position, box in enumerate(boxes):
-        left, top, right, bottom = box.xyxy
-        shares = [
-            left / sample.width,
-            top / sample.height,
-            (right - left) / sample.width,
-            (bottom - top) / sample.height,
-        ]
-        own = {name: values[position] for name, values in attributes.items()}
-        detections.append(fo.Detection(label=box.label, bounding_box=shares, confidence=box.score, **own))
-    return fo.Detections(detections=detections)
+
+def _filled(workspace: Workspace, mask: Mask) -> Document:
+    return new_label("Segmentation", mask_path=cache_file(workspace, encode_png(as_grey(mask)), ".png"))
+
+
+def _outlined(mask: Mask) -> Document:
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    size_wh = mask.shape[::-1]
+    shapes = []
+    for contour in sorted(contours, key=cv2.contourArea, reverse=True)[:_MAX_OUTLINES]:
+        corners = cv2.approxPolyDP(contour, _OUTLINE_TOLERANCE * max(size_wh), closed=True)
+        pixel_centres = corners.reshape(-1, 2) + 0.5
+        shapes.append((pixel_centres / size_wh).round(5).tolist())
+    outline = new_label("Polyline", attributes={}, points=shapes, closed=True, filled=False)
+    return {"_cls": "Polylines", "polylines": [outline] if shapes else []}
+
+
+def _model_fields(workspace: Workspace, sample: Sample, model: ModelFields, result: Result) -> Document:
+    prediction = result.prediction
+    kept = [box for box in prediction.boxes if box.kept]
+    document: Document = {}
+    if result.truth is None:
+        outcomes = [fields.FOUND] * len(kept)
+    else:
+        outcomes = [_OUTCOMES[outcome] for outcome in box_metrics.match(kept, result.truth)[0]]
+        missed = _missed(kept, result.truth)
+        document[model.missed] = detections_field(new_detection(box, sample, outcome=fields.MISSED) for box in missed)
+    # The App draws in this order, so the boxes that count lie on top.
+    detections = [
+        new_detection(box, sample, outcome=fields.UNDER_THRESHOLD) for box in prediction.boxes if not box.kept
+    ]
+    detections += [new_detection(box, sample, outcome=outcome) for box, outcome in zip(kept, outcomes, strict=True)]
+    document[model.boxes] = detections_field(detections)
+    if prediction.map:
+        file = cache_file(workspace, workspace.store.blobs.read(prediction.map), ".png")
+        document[model.map] = new_label("Heatmap", map_path=file, range=[0, 255])
+    for metric, name in model.scores.items():
+        document[name] = result.scores.get(metric)
+    document[model.result] = _in_words(result.scores)
+    return document
+
+
+def _missed(kept: Sequence[Box], truth: Sequence[Box]) -> list[Box]:
+    """The objects that no box was matched to, by the scores' own matching: surer boxes choose first."""
+    unmatched = [box for box in truth if not box.crowd]
+    for box in sorted(kept, key=lambda box: -(box.score or 0)):
+        overlaps = ious(corners_of([box]), corners_of(unmatched))[0]
+        if overlaps.max(initial=0) >= box_metrics.IOU_THRESHOLDS[0]:
+            last_of_the_best = np.flatnonzero(overlaps == overlaps.max())[-1]
+            del unmatched[last_of_the_best]
+    return unmatched
+
+
+def _in_words(scores: Mapping[str, float]) -> str | None:
+    """The grid shows a number without its name, so it gets this instead, in the model's colour."""
+    if "s_measure" in scores:
+        parts = [f"S {scores['s_measure']:.2f}"]
+        if scores.get("added_flagged", 0) >= _NOTABLE_SHARE:
+            parts.append(f"flags {scores['added_flagged']:.0%} of added")
+    elif "hits" in scores:
+        parts = [f"found {scores['hits']:.0f} of {scores['objects']:.0f}"]
+        if scores["false_alarms"]:
+            parts.append(f"{scores['false_alarms']:.0f} false")
+    else:
+        return None
+    return ", ".join(parts)

@@ -1,148 +1,181 @@
-"""Copying people's tags from FiftyOne into the store.
+"""Copying people's work from the views into the store, and from the store into every view of the same photos.
 
 Each sample remembers what it said when it was last copied. Only the difference from that is stored, so a view never
 takes back a tag that was given in another one.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from filelock import FileLock
 from pydantic import TypeAdapter
+from pymongo import UpdateOne
 
-from camoflow.components.datasets.reviews import UNLABELLED, Review, ReviewChange, TaggedBox
-from camoflow.components.datasets.sample import Sample
-from camoflow.components.imaging.shapes import Box
+from camoflow.components.datasets.reviews import Review, ReviewChange, has_rejected_part, merged, rejected_identities
+from camoflow.components.support.hashing import digest
 from camoflow.infra.store.datasets import Store
-from camoflow.infra.store.reviews import record_changes, reviews_of
+from camoflow.infra.store.reviews import record_changes, reviews_ever_given, reviews_of
+from camoflow.infra.viewer import fields
+from camoflow.infra.viewer.crops import move_tags_off_crops, refresh_crops
+from camoflow.infra.viewer.documents import Document, collection_of, read_documents, replacement, write_all
+from camoflow.infra.viewer.marks import DefaultLabels, default_labels, may_have_marks, read_review, with_review
+from camoflow.infra.viewer.models import has_lineup
 from camoflow.infra.viewer.names import dataset_shown_by
+from camoflow.infra.workspace import Workspace
 
-OWN_TAGS = ("rejected", "leaked", "unedited")
-RECORD = TypeAdapter(Sample)
-LAST_COPIED = "last_copied"  # a field, which only samples with a review have
+# In a view's info
+KEY = "camoflow_key"  # stands for what the view shows, and is missing while it is being updated
+REMEMBERS = "camoflow_remembers_reviews"  # missing in the views of 0.2.0, whose samples have no `last_copied`
+_STATE_KEPT = "camoflow_tags_kept"
+_STATE_SHOWN = "camoflow_tags_shown"
+
 _REVIEW = TypeAdapter(Review)
 
 
-def keep_all_tags(store: Store) -> None:
+@dataclass(frozen=True)
+class StoredReviews:
+    """All reviews in the store, whichever dataset they were made in."""
+
+    by_identity: Mapping[str, Review]
+
+    @staticmethod
+    def read(store: Store) -> "StoredReviews":
+        return StoredReviews(merged(reviews_ever_given(store)))
+
+    @cached_property
+    def rejected(self) -> set[str]:
+        return rejected_identities(self.by_identity.values())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest({identity: _as_text(review) for identity, review in self.by_identity.items()})
+
+    def shown_on(self, document: Document, defaults: DefaultLabels) -> Document:
+        """The sample with the store's marks in place of its own, which must have been kept first."""
+        sample = fields.RECORD.validate_json(document["record"])
+        review = self.by_identity.get(document["identity"])
+        if review or document.get(fields.LAST_COPIED):
+            document = with_review(document, replace(review or Review(sample), sample=sample), defaults)
+            document[fields.LAST_COPIED] = _as_text(read_review(document, defaults))
+        excluded = "made from a rejected photo" if has_rejected_part(sample, self.rejected) else None
+        return document | {fields.EXCLUDED: excluded}
+
+
+def views_lock(workspace: Workspace) -> FileLock:
+    """One command at a time changes the views. The App does not take it: see `documents.replacement`."""
+    return FileLock(workspace.folder("services") / "fiftyone-build.lock")
+
+
+def exchange_reviews(workspace: Workspace) -> None:
+    """Store what people did in each view, then show all of it in every view."""
     import fiftyone as fo
 
-    for name in fo.list_datasets():
-        keep_tags(store, fo.load_dataset(name, reload=True))
+    with views_lock(workspace):
+        views = [fo.load_dataset(name, reload=True) for name in fo.list_datasets(tags=fields.OUR_DATASET)]
+        views = [view for view in views if view.has_field("record")]
+        for view in views:
+            move_tags_off_crops(view)
+            state = _state_of(view)
+            if view.info.get(_STATE_KEPT) != state or not view.info.get(REMEMBERS):
+                keep_reviews(workspace.store, view, read_documents(view))
+                view.info[_STATE_KEPT] = state
+                view.save()
+        stored = StoredReviews.read(workspace.store)
+        for view in views:
+            # A view of 0.2.0 has no place for drawn boxes until `browse` has updated it.
+            if has_lineup(view):
+                _show_reviews(workspace.store, view, stored)
 
 
-def keep_tags(store: Store, view: Any) -> None:
-    """Only a view that was built to the end counts: in a partial one, missing tags were not taken back by anyone."""
-    if not view.info.get("camoflow_key") or not view.has_field("record"):
-        return
-    everything = every_slice(view)
-    state = f"{everything.max('last_modified_at')} {len(everything)}"
-    if view.info.get("camoflow_tags_kept") == state:
-        return
-    dataset = dataset_shown_by(view)
-    shown = _reviews_shown(view)
-    last_copied = _last_copied(view) if view.has_field(LAST_COPIED) else reviews_of(store, dataset)
+def keep_reviews(store: Store, view: Any, documents: Sequence[Document]) -> bool:
+    """Store what has changed in these samples since they were last copied, and note that in them. False if nothing."""
+    defaults = default_labels(documents)
+    said = {}
+    for document in documents:
+        if document.get(fields.LAST_COPIED) or may_have_marks(document):
+            said[document["_id"]] = read_review(document, defaults)
+
+    if view.info.get(REMEMBERS):
+        reviewed = [document for document in documents if document["_id"] in said]
+        known = StoredReviews.read(store).by_identity if reviewed else {}
+        changes = [_change_in(document, said[document["_id"]], known) for document in reviewed]
+    else:
+        changes = _changes_since_snapshot(store, view, documents, merged(said.values()))
+    record_changes(store, dataset_shown_by(view), [change for change in changes if change])
+
+    fields.declare(view, {fields.LAST_COPIED: fields.SAMPLE_FIELDS[fields.LAST_COPIED]})
+    notes = []
+    for document in documents:
+        text = _as_text(said[document["_id"]]) if document["_id"] in said else None
+        if text != document.get(fields.LAST_COPIED):
+            document[fields.LAST_COPIED] = text
+            notes.append(UpdateOne({"_id": document["_id"]}, {"$set": {fields.LAST_COPIED: text}}))
+    write_all(view, notes)
+    if not view.info.get(REMEMBERS):
+        view.info[REMEMBERS] = True
+        view.save()
+    return any(changes)
+
+
+def declare_review_fields(view: Any, documents: Sequence[Document]) -> None:
+    used = [name for name in (fields.DRAWN, fields.REVIEWED, fields.EXCLUDED) if any(d.get(name) for d in documents)]
+    fields.declare(view, {name: fields.SAMPLE_FIELDS[name] for name in used})
+
+
+def _change_in(document: Document, now: Review, known: Container[str]) -> ReviewChange | None:
+    # If the store has never heard of this review, it went to another store or was lost. Then it is copied again.
+    text = document.get(fields.LAST_COPIED) if document["identity"] in known else None
+    before = _REVIEW.validate_json(text) if text else Review(now.sample)
+    return ReviewChange.between(before, now)
+
+
+def _changes_since_snapshot(
+    store: Store, view: Any, documents: Sequence[Document], said: Mapping[str, Review]
+) -> list[ReviewChange | None]:
+    """For a view that 0.2.0 built. It showed what the store held under its name."""
+    stored = reviews_of(store, dataset_shown_by(view))
+    # In a partial view, or one that is as it was last copied, missing tags were not taken back by anyone.
+    may_take_back = view.info.get(KEY) and view.info.get(_STATE_KEPT) != _state_of(view)
     changes = []
-    for identity in set(everything.values("identity")) & (shown.keys() | last_copied.keys()):
-        if change := ReviewChange.between(last_copied.get(identity), shown.get(identity)):
-            changes.append(change)
-    record_changes(store, dataset, sorted(changes, key=lambda change: change.sample.identity))
-    if changes or not view.has_field(LAST_COPIED):
-        _remember(view, shown)
-    view.info["camoflow_tags_kept"] = state
+    for identity in sorted({document["identity"] for document in documents} & (said.keys() | stored.keys())):
+        nothing = Review((said.get(identity) or stored[identity]).sample)
+        change = ReviewChange.between(stored.get(identity, nothing), said.get(identity, nothing))
+        if change and not may_take_back:
+            change = replace(change, removed_tags=(), removed_boxes=())
+        changes.append(change)
+    return changes
+
+
+def _show_reviews(store: Store, view: Any, stored: StoredReviews) -> None:
+    state = _state_of(view)
+    if view.info.get(_STATE_SHOWN) == [state, stored.fingerprint]:
+        return
+    documents = read_documents(view)
+    if keep_reviews(store, view, documents):  # someone is tagging right now
+        stored = StoredReviews.read(store)
+    defaults = default_labels(documents)
+    updated = [stored.shown_on(document, defaults) for document in documents]
+    # A sample that is tagged before its write arrives stays as it is, until the next exchange.
+    writes = [replacement(before, after) for before, after in zip(documents, updated, strict=True)]
+    if any(writes):
+        declare_review_fields(view, updated)
+        write_all(view, writes)
+        view.reload()
+    refresh_crops(view)
+    view.info[_STATE_SHOWN] = [state, stored.fingerprint]
     view.save()
 
 
-def mark_as_copied(view: Any) -> None:
-    """For a view that was just built from the store, and so says nothing new."""
-    _remember(view, _reviews_shown(view))
+def _state_of(view: Any) -> str:
+    """It changes with any sample."""
+    samples = collection_of(view)
+    latest = samples.find_one(sort=[("last_modified_at", -1)]) or {}
+    return f"{latest.get('last_modified_at')} {samples.count_documents({})}"
 
 
-def every_slice(view: Any) -> Any:
-    return view.select_group_slices() if view.group_field else view
-
-
-def fields_of(view: Any, kind: type) -> list[str]:
-    return [name for name, field in view.get_field_schema().items() if getattr(field, "document_type", None) is kind]
-
-
-def _reviews_shown(view: Any) -> dict[str, Review]:
-    """By identity, for the samples on which anything is tagged."""
-    import fiftyone as fo
-
-    fields = [name for name in fields_of(view, fo.Detections) if name != "region"]
-    everything = every_slice(view).exists("record")
-    is_tagged = [fo.ViewField("tags").difference(list(OWN_TAGS)).length() > 0]
-    for name in fields:
-        is_tagged.append(fo.ViewField(f"{name}.detections").filter(fo.ViewField("tags").length() > 0).length() > 0)
-    tagged = everything.match(fo.ViewField.any(is_tagged))
-    if not tagged:
-        return {}
-    default_labels = _default_labels(everything, fields)
-
-    samples: dict[str, Sample] = {}
-    tags: defaultdict[str, set[str]] = defaultdict(set)
-    boxes: defaultdict[str, list[TaggedBox]] = defaultdict(list)
-    columns = tagged.values(["identity", "record", "tags", *(f"{name}.detections" for name in fields)])
-    # An original appears once beside each of its variants, and a tag on any of those counts.
-    for identity, record, sample_tags, *detections in zip(*columns, strict=True):
-        sample = samples[identity] = RECORD.validate_json(record)
-        tags[identity].update(tag for tag in sample_tags or () if tag not in OWN_TAGS)
-        drawn = [
-            _tagged_box(detection, sample, default_labels[name])
-            for name, in_field in zip(fields, detections, strict=True)
-            for detection in in_field or ()
-            if _has_a_box(detection)
-        ]
-        if any(box.tags for box in drawn):
-            boxes[identity] += drawn
-    return {
-        identity: Review(sample, tuple(sorted(tags[identity])), tuple(dict.fromkeys(boxes[identity])))
-        for identity, sample in samples.items()
-    }
-
-
-def _default_labels(samples: Any, fields: Sequence[str]) -> dict[str, str]:
-    """The App draws boxes without a label. Such a box means its field's only label, or else the view's."""
-
-    def only(labels: Iterable[str]) -> str:
-        distinct = set(filter(None, labels))
-        return distinct.pop() if len(distinct) == 1 else UNLABELLED
-
-    by_field = {name: samples.distinct(f"{name}.detections.label") for name in fields}
-    in_view = only(label for labels in by_field.values() for label in labels)
-    return {name: only(labels) or in_view for name, labels in by_field.items()}
-
-
-def _has_a_box(detection: Any) -> bool:
-    numbers = detection.bounding_box or ()
-    return len(numbers) == 4 and all(number is not None and math.isfinite(number) for number in numbers)
-
-
-def _tagged_box(detection: Any, sample: Sample, default_label: str) -> TaggedBox:
-    x, y, width, height = detection.bounding_box
-    left, right = (round(min(max(share, 0), 1) * sample.width, 2) for share in (x, x + width))
-    top, bottom = (round(min(max(share, 0), 1) * sample.height, 2) for share in (y, y + height))
-    return TaggedBox(Box((left, top, right, bottom), detection.label or default_label), tuple(detection.tags or ()))
-
-
-def _last_copied(view: Any) -> dict[str, Review]:
-    identities, reviews = every_slice(view).exists(LAST_COPIED).values(["identity", LAST_COPIED])
-    return {identity: _REVIEW.validate_json(review) for identity, review in zip(identities, reviews, strict=True)}
-
-
-def _remember(view: Any, reviews: Mapping[str, Review]) -> None:
-    import fiftyone as fo
-
-    view.add_sample_field(LAST_COPIED, fo.StringField)
-    everything = every_slice(view)
-    texts = {
-        identity: _REVIEW.dump_json(review, exclude_defaults=True).decode() for identity, review in reviews.items()
-    }
-    outdated = {
-        sample_id: texts.get(identity)
-        for sample_id, identity, text in zip(*everything.values(["id", "identity", LAST_COPIED]), strict=True)
-        if text != texts.get(identity)
-    }
-    if outdated:
-        everything.set_values(LAST_COPIED, outdated, key_field="id")
+def _as_text(review: Review) -> str | None:
+    if review.is_empty:
+        return None
+    return _REVIEW.dump_json(replace(review, boxes=review.marked_boxes), exclude_defaults=True).decode()

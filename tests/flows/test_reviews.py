@@ -14,7 +14,7 @@ from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.infra.services.mongodb import find_mongod
 from camoflow.infra.store.reviews import all_reviews, record_changes, reviews_of
 from camoflow.infra.viewer.connection import connected, load_fiftyone
-from camoflow.infra.viewer.tags import RECORD
+from camoflow.infra.viewer.fields import RECORD
 from camoflow.infra.workspace import Workspace
 from tests.helpers import needs
 
@@ -95,7 +95,7 @@ def test_names_that_fiftyone_cannot_tell_apart_are_browsed_and_reviewed(workspac
             camoflow.ingest(drawn / "test", name)
             shown_as = camoflow.browse(name, serve=False).dataset
             assert camoflow.browse(name, serve=False).dataset == shown_as
-            fo.load_dataset(shown_as).limit(position + 1).tag_samples("seen")
+            fo.load_dataset(shown_as).limit(position + 1).tag_samples(f"seen in {name}")
         collect_reviews(workspace)
     assert [len(reviews_of(workspace.store, name)) for name in names] == [1, 2, 3]
 

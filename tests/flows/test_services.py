@@ -112,7 +112,7 @@ def test_the_app_shows_original_and_generated_side_by_side(site):
         page.goto(f"{address}/datasets/moths-camo-generated?view=worst")
         samples = page.locator("[data-cy=fo-grid] [data-cy=looker]")
         expect(samples).to_have_count(6, timeout=90_000)
-        for field in ("mask", "added", "region", "by_moths_dinocod_original_1"):
+        for field in ("mask_outline", "added_outline", "by_original_1", "by_generated_1"):
             expect(page.locator(f"[data-cy=checkbox-{field}] input").first).to_be_checked()
         samples.first.click()
         expect(page.locator("[data-cy=modal] [data-cy=flashlight] [data-cy=looker]")).to_have_count(2, timeout=30_000)
