@@ -142,7 +142,7 @@ def test_two_models_are_told_apart_and_the_popups_reject_counts(window, drawn):
     camoflow.browse("pasted", ["left", "right"], serve=False)
     window.open("pasted?view=accepted", tiles=6)
     expect(window.tiles.first).to_contain_text(re.compile(r"S 0\.\d\d.*S 0\.\d\d"))
-    expect(window.page.locator("[data-cy=checkbox-record]")).to_be_hidden()
+    expect(window.page.locator("[data-cy=checkbox-record] input")).not_to_be_checked()
 
     canvas = window.open_sample()
     expect(window.modal.locator("[data-cy=flashlight] [data-cy=looker]")).to_have_count(2)

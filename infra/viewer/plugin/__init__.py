@@ -62,7 +62,7 @@ class VerdictButton(foo.Operator):  # type: ignore[misc]
             ctx.ops.close_sample()  # the App cannot draw an open sample again, so the grid shows the verdict
         else:
             ctx.ops.clear_selected_samples()
-        ctx.ops.reload_samples()
+        ctx.ops.reload_dataset()  # `reload_samples` would leave the tiles as they are
 
 
 class KeyButton(foo.Operator):  # type: ignore[misc]
