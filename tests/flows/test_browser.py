@@ -181,7 +181,7 @@ def test_crops_get_verdicts_by_button_least_certain_first(window, tmp_path):
     window.press("Right")
     expect(window.tiles).to_have_count(3)
 
-    window.open("crops", tiles=3)
+    window.open("crops?view=accepted", tiles=3)
     expect(window.tiles.first).to_contain_text("right: 1")
     expect(window.tiles.first).to_contain_text("wrong: 1")
     for review in window.reviews("crops"):
