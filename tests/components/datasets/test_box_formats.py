@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image
-from camoflow.components.datasets.export import export_coco, export_yolo
+from camoflow.components.datasets.export import export_coco, export_dataset, export_yolo
 from camoflow.components.datasets.formats.coco import parse_coco
 from camoflow.components.datasets.formats.dota import parse_dota
 from camoflow.components.datasets.formats.labels import BadLabel
@@ -92,13 +92,13 @@ def test_two_parts_are_one_mask_as_polygons_or_as_run_lengths(tmp_path, blobs):
         assert (shape_mask(box, 96, 64) == mask).all()
 
 
-@pytest.mark.parametrize("export", [export_coco, export_yolo])
-def test_exports_read_back_the_same(tmp_path, drawn, blobs, export):
+@pytest.mark.parametrize("format", ["coco", "yolo"])
+def test_exports_read_back_the_same(tmp_path, drawn, blobs, format):
     dataset = read_folder(drawn / "litter/test", blobs).dataset
-    export(dataset, blobs, tmp_path)
+    export_dataset(dataset, blobs, tmp_path, format)
     assert read_folder(tmp_path, blobs).dataset == dataset
     with pytest.raises(CamoflowError, match="already exists"):
-        export(dataset, blobs, tmp_path)
+        export_dataset(dataset, blobs, tmp_path, format)
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
