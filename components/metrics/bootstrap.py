@@ -22,9 +22,12 @@ def paired_difference(after: Mapping[str, float], before: Mapping[str, float]) -
 
 
 def mean_interval(values: list[float]) -> Difference | None:
+    """The mean of `values` with its 95% interval, or None for fewer than two."""
     if len(values) < 2:
         return None
-    rng, array = np.random.default_rng(0), np.array(values)
-    means = [array[rng.integers(len(array), size=len(array))].mean() for _ in range(RESAMPLES)]
-    low, high = np.quantile(means, (0.025, 0.975)).tolist()
-    return Difference(float(array.mean()), low, high, len(array))
+    rng = np.random.default_rng(0)
+    observed = np.array(values)
+    count = len(observed)
+    resampled_means = [observed[rng.integers(count, size=count)].mean() for _ in range(RESAMPLES)]
+    low, high = np.quantile(resampled_means, (0.025, 0.975)).tolist()
+    return Difference(mean=float(observed.mean()), low=low, high=high, images=count)

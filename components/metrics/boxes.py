@@ -34,38 +34,52 @@ class BoxScore:
     @property
     def metrics(self) -> dict[str, float]:
         misses = self.objects - self.hits
-        counts = {"objects": self.objects, "hits": self.hits, "false_alarms": self.false_alarms, "misses": misses}
-        return {**counts, "errors": misses + self.false_alarms}
+        return {
+            "objects": self.objects,
+            "hits": self.hits,
+            "false_alarms": self.false_alarms,
+            "misses": misses,
+            "errors": misses + self.false_alarms,
+        }
 
 
 def match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats = IOU_THRESHOLDS) -> Floats:
-    """Thresholds × predictions, each HIT, FALSE_ALARM or (within a crowd) IGNORED. Higher scores choose first."""
+    """Pair predictions with true objects. Higher scores choose first, and each object is found once.
+
+    Returns:
+        IoU thresholds × predictions, each HIT, FALSE_ALARM or (within a crowd) IGNORED.
+    """
     boxes = corners_of(predicted)
-    overlaps = ious(boxes, corners_of([box for box in truth if not box.crowd]))
-    in_crowd = intersections(boxes, corners_of([box for box in truth if box.crowd])).max(axis=1, initial=0)
-    outcomes = np.where(in_crowd / np.maximum(areas(boxes), 1e-12) >= thresholds[:, None], IGNORED, FALSE_ALARM)
-    free = np.ones((len(thresholds), overlaps.shape[1]), bool)
+    objects = corners_of([box for box in truth if not box.crowd])
+    crowds = corners_of([box for box in truth if box.crowd])
+    share_in_crowd = intersections(boxes, crowds).max(axis=1, initial=0) / np.maximum(areas(boxes), 1e-12)
+    outcomes = np.where(share_in_crowd >= thresholds[:, None], IGNORED, FALSE_ALARM)
+
+    overlaps = ious(boxes, objects)
+    is_free = np.ones((len(thresholds), len(objects)), bool)
     for position in _ranking(predicted):
-        if overlaps[position].max(initial=0) >= thresholds[0]:
-            available = np.where(free, overlaps[position], -1)
-            # Of equal overlaps, COCO takes the last.
-            best = available.shape[1] - 1 - available[:, ::-1].argmax(axis=1)
-            hit = available.max(axis=1) >= thresholds
-            outcomes[hit, position] = HIT
-            free[hit, best[hit]] = False
+        if overlaps[position].max(initial=0) < thresholds[0]:
+            continue
+        available = np.where(is_free, overlaps[position], -1)
+        # Of equal overlaps, COCO takes the last.
+        best_object = len(objects) - 1 - available[:, ::-1].argmax(axis=1)
+        is_hit = available.max(axis=1) >= thresholds
+        outcomes[is_hit, position] = HIT
+        is_free[is_hit, best_object[is_hit]] = False
     return outcomes
 
 
 def score_boxes(predicted: Sequence[Box], truth: Sequence[Box]) -> BoxScore:
+    """Score one image's predictions against its true boxes. Labels are not compared."""
     ranked = [predicted[position] for position in _ranking(predicted)[:MAX_RANKED]]
     outcomes = match(ranked, truth)
-    kept = match([box for box in predicted if box.kept], truth, IOU_THRESHOLDS[:1])
+    kept_outcomes = match([box for box in predicted if box.kept], truth, IOU_THRESHOLDS[:1])
     return BoxScore(
-        _scores(ranked),
-        outcomes,
+        scores=_scores(ranked),
+        outcomes=outcomes,
         objects=sum(not box.crowd for box in truth),
-        hits=int((kept == HIT).sum()),
-        false_alarms=int((kept == FALSE_ALARM).sum()),
+        hits=int((kept_outcomes == HIT).sum()),
+        false_alarms=int((kept_outcomes == FALSE_ALARM).sum()),
         best_box_hits=bool(ranked and outcomes[0, 0] == HIT),
     )
 
@@ -74,15 +88,19 @@ def summarise_boxes(images: Sequence[BoxScore]) -> dict[str, float]:
     """A metric that these images leave undefined, such as AP with no objects, is left out."""
     if not images:
         return {}
-    objects, hits = sum(image.objects for image in images), sum(image.hits for image in images)
+    objects = sum(image.objects for image in images)
+    hits = sum(image.hits for image in images)
     false_alarms = sum(image.false_alarms for image in images)
     metrics: dict[str, Any] = {}
     if objects:
-        precisions = _average_precisions(images, objects)
-        metrics = {"ap50": precisions[0], "ap": np.mean(precisions), "recall": hits / objects}
+        average_precisions = _average_precisions(images, objects)
+        metrics["ap50"] = average_precisions[0]
+        metrics["ap"] = np.mean(average_precisions)
+        metrics["recall"] = hits / objects
         metrics["corloc_all"] = _precision(images)
-        if crowded := [image for image in images if image.objects > 1]:
-            metrics["corloc_multi"] = _precision(crowded)
+        with_several_objects = [image for image in images if image.objects > 1]
+        if with_several_objects:
+            metrics["corloc_multi"] = _precision(with_several_objects)
         metrics["miou"] = hits / (objects + false_alarms)
         metrics["corloc_single"] = np.mean([image.best_box_hits for image in images if image.objects])
     metrics["count_error"] = np.mean([abs(image.hits + image.false_alarms - image.objects) for image in images])
@@ -96,13 +114,18 @@ def _precision(images: Sequence[BoxScore]) -> float:
 
 
 def _average_precisions(images: Sequence[BoxScore], objects: int) -> list[float]:
+    """AP at each IoU threshold."""
     order = np.argsort(-np.concatenate([image.scores for image in images]), kind="stable")
-    precisions = []
-    for outcomes in np.concatenate([image.outcomes for image in images], axis=1)[:, order]:
+    ranked_outcomes = np.concatenate([image.outcomes for image in images], axis=1)[:, order]
+    average_precisions = []
+    for outcomes in ranked_outcomes:
         hits = np.cumsum(outcomes[outcomes != IGNORED])
-        best_from_here = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
-        precisions.append(float(np.append(best_from_here, 0)[np.searchsorted(hits / objects, RECALL_LEVELS)].mean()))
-    return precisions
+        recall = hits / objects
+        precision = hits / np.arange(1, len(hits) + 1)
+        # Precision at a recall is the best at that recall or beyond, and 0 where the recall is never reached.
+        envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+        average_precisions.append(float(envelope[np.searchsorted(recall, RECALL_LEVELS)].mean()))
+    return average_precisions
 
 
 def _scores(boxes: Sequence[Box]) -> Floats:

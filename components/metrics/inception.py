@@ -22,9 +22,14 @@ _SIDE = 299
 
 @torch.no_grad()
 def class_probabilities(network: Any, images: Iterable[Pixels], device: torch.device) -> Floats:
+    """Images × classes, by `network`."""
     network = network.to(device).eval()
-    squashed = (as_batch([resize(image, _SIDE, _SIDE) for image in group], device) for group in batches(images, 8))
-    return np.concatenate([network(batch / 127.5 - 1).double().softmax(1).cpu().numpy() for batch in squashed])
+    probabilities = []
+    for group in batches(images, 8):
+        batch = as_batch([resize(image, _SIDE, _SIDE) for image in group], device)
+        logits = network(batch / 127.5 - 1)
+        probabilities.append(logits.double().softmax(dim=1).cpu().numpy())
+    return np.concatenate(probabilities)
 
 
 def inception_score(probabilities: Floats, splits: int = SPLITS) -> tuple[float, float]:
@@ -32,6 +37,9 @@ def inception_score(probabilities: Floats, splits: int = SPLITS) -> tuple[float,
     count = len(probabilities)
     splits = min(splits, count)
     shuffled = probabilities[np.random.RandomState(SHUFFLE_SEED).permutation(count)]
-    parts = (shuffled[number * count // splits : (number + 1) * count // splits] for number in range(splits))
-    scores = [np.exp(rel_entr(part, part.mean(0)).sum(1).mean()) for part in parts]
+    scores = []
+    for number in range(splits):
+        part = shuffled[number * count // splits : (number + 1) * count // splits]
+        divergences = rel_entr(part, part.mean(axis=0)).sum(axis=1)
+        scores.append(np.exp(divergences.mean()))
     return float(np.mean(scores)), float(np.std(scores))

@@ -47,6 +47,12 @@ class DatasetScores(Scores):
     unchecked: dict[str, str] = field(default_factory=dict)  # sample → why it may be a leak; these are left out too
 
 
+@dataclass(frozen=True, kw_only=True)
+class _MeasuredMap:
+    benchmark: MaskScore
+    flagged_shares: Metrics
+
+
 def score_maps(
     samples: Sequence[Sample],
     predicted: Sequence[SavedPrediction],
@@ -54,42 +60,76 @@ def score_maps(
     leaks: Leaks,
     salient: bool = False,
 ) -> DatasetScores:
-    """With `salient`, the masks show what should not be found, so a good model scores badly against them."""
+    """Score a camouflage model's maps.
 
-    def measure(pair: tuple[Sample, SavedPrediction]) -> tuple[MaskScore, Metrics]:
-        sample, prediction = pair
-        probabilities, mask = prediction.load_map(blobs), load_mask(sample, blobs)
-        assert probabilities is not None
-        probabilities = at_mask_size(probabilities, mask)
-        areas = {"salient_flagged" if salient else "hidden_flagged": mask}
-        if sample.edits:
-            areas |= {"added_flagged": load_added(sample, blobs), "seam_flagged": load_added(sample, blobs, "seam")}
-        shares = {name: flagged(probabilities, area) for name, area in areas.items()}
-        return score_mask(probabilities, mask), {name: x for name, x in shares.items() if x is not None}
+    Args:
+        samples: The test samples, with masks.
+        predicted: A map for each sample, in the same order.
+        blobs: Where the maps and masks are.
+        leaks: The samples to leave out of the headline.
+        salient: Whether the masks show what should not be found, so that a good model scores badly against them.
+    """
 
-    pairs = zip(samples, predicted, strict=True)
-    measured = list(track(in_threads(measure, pairs, ahead=FAR_AHEAD), "Scoring", len(samples)))
+    def measure(position: int) -> _MeasuredMap:
+        return _measure_map(samples[position], predicted[position], blobs, salient)
+
+    results = track(in_threads(measure, range(len(predicted)), ahead=FAR_AHEAD), "Scoring", len(samples))
+    measured = list(results)
     unseen = [result for sample, result in zip(samples, measured, strict=True) if leaks.is_clean(sample.name)]
-
-    def summary(results: Sequence[tuple[MaskScore, Metrics]]) -> Metrics:
-        return summarise([score for score, _ in results]) | mean_by_name([shares for _, shares in results])
-
-    rows = per_image([score for score, _ in measured], [score for score, _ in unseen])
-    by_name = {sample.name: row | shares for sample, row, (_, shares) in zip(samples, rows, measured, strict=True)}
+    rows = per_image([result.benchmark for result in measured], headline=[result.benchmark for result in unseen])
+    rows_by_name = {}
+    for sample, row, result in zip(samples, rows, measured, strict=True):
+        rows_by_name[sample.name] = row | result.flagged_shares
     return DatasetScores(
-        len(unseen), summary(unseen), Scores(len(samples), summary(measured)), leaks.found, by_name, leaks.unchecked
+        images=len(unseen),
+        metrics=_summarise_maps(unseen),
+        all_images=Scores(images=len(samples), metrics=_summarise_maps(measured)),
+        leaked=leaks.found,
+        per_image=rows_by_name,
+        unchecked=leaks.unchecked,
     )
 
 
+def _measure_map(sample: Sample, prediction: SavedPrediction, blobs: Blobs, salient: bool) -> _MeasuredMap:
+    mask = load_mask(sample, blobs)
+    probabilities = prediction.load_map(blobs)
+    assert probabilities is not None
+    probabilities = at_mask_size(probabilities, mask)
+    areas = {"salient_flagged" if salient else "hidden_flagged": mask}
+    if sample.edits:
+        areas["added_flagged"] = load_added(sample, blobs)
+        areas["seam_flagged"] = load_added(sample, blobs, kind="seam")
+    flagged_shares = {}
+    for name, area in areas.items():
+        share = flagged(probabilities, area)
+        if share is not None:
+            flagged_shares[name] = share
+    return _MeasuredMap(benchmark=score_mask(probabilities, mask), flagged_shares=flagged_shares)
+
+
+def _summarise_maps(measured: Sequence[_MeasuredMap]) -> Metrics:
+    benchmark = summarise([result.benchmark for result in measured])
+    return benchmark | mean_by_name([result.flagged_shares for result in measured])
+
+
 def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaks: Leaks) -> DatasetScores:
-    scores = {s.name: score_boxes(prediction.boxes, s.boxes) for s, prediction in zip(samples, predicted, strict=True)}
+    """Score a detector's boxes, given in the order of `samples`. `leaks` are left out of the headline."""
+    scores = {}
+    for sample, prediction in zip(samples, predicted, strict=True):
+        scores[sample.name] = score_boxes(prediction.boxes, sample.boxes)
     unseen = [score for name, score in scores.items() if leaks.is_clean(name)]
-    everything = Scores(len(scores), summarise_boxes(list(scores.values())))
-    rows = {name: score.metrics for name, score in scores.items()}
-    return DatasetScores(len(unseen), summarise_boxes(unseen), everything, leaks.found, rows, leaks.unchecked)
+    return DatasetScores(
+        images=len(unseen),
+        metrics=summarise_boxes(unseen),
+        all_images=Scores(images=len(scores), metrics=summarise_boxes(list(scores.values()))),
+        leaked=leaks.found,
+        per_image={name: score.metrics for name, score in scores.items()},
+        unchecked=leaks.unchecked,
+    )
 
 
 def mean_by_name(rows: Sequence[Metrics]) -> Metrics:
+    """Each metric's mean over the rows that have it."""
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
@@ -98,6 +138,10 @@ def worst_cases(scores: DatasetScores) -> list[str]:
     """Sample names, from worst to best."""
 
     def badness(row: Metrics) -> float:
-        return row["errors"] if "errors" in row else row.get("salient_flagged", -row["s_measure"])
+        if "errors" in row:
+            return row["errors"]
+        if "salient_flagged" in row:
+            return row["salient_flagged"]
+        return -row["s_measure"]
 
     return sorted(scores.per_image, key=lambda name: -badness(scores.per_image[name]))
