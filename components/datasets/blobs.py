@@ -35,6 +35,7 @@ class MemoryBlobs:
 
 
 def load_image(sample: Sample, blobs: Blobs) -> Pixels:
+    """The sample's upright RGB pixels, with its edits laid over the photo."""
     photo = decode_image(blobs.read(sample.image))
     edited = photo.copy() if sample.edits else photo
     for edit in sample.edits:
@@ -61,10 +62,12 @@ def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
 
 
 def load_patch(edit: Edit, blobs: Blobs) -> Pixels:
+    """The edit's RGBA pixels."""
     return decode_image(blobs.read(edit.patch), "RGBA")
 
 
 def _patch_on(canvas: Pixels, edit: Edit, blobs: Blobs) -> tuple[Pixels, Pixels]:
+    """The part of the patch that lies on `canvas`, and a view of what it covers there."""
     patch = load_patch(edit, blobs)
     left, top = edit.region[:2]
     covered = canvas[top : top + patch.shape[0], left : left + patch.shape[1]]

@@ -9,7 +9,7 @@ from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.imaging.compositing import composite, fit_within
 from camoflow.components.imaging.images import Floats, Mask, Pixels, encode_jpeg, encode_png
 from camoflow.components.imaging.masks import as_grey, bounding_box
-from camoflow.components.imaging.shapes import Box
+from camoflow.components.imaging.shapes import Box, slices
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import pick, seed_from
 
@@ -28,14 +28,17 @@ _BRIGHT = np.array([(226, 48, 44), (250, 204, 30), (40, 110, 230), (240, 120, 20
 
 
 def draw_camouflage_demo(folder: Path, seed: int = 0, train: int = 160, test: int = 32) -> None:
-    sets = {"train": train, "test": test, "salient/train": train // 2, "salient/test": test}
-    for name, count in sets.items():
+    """Hidden creatures in `train` and `test`, and obvious ones in `salient`, with masks. Finished pairs are kept."""
+    counts = {"train": train, "test": test, "salient/train": train // 2, "salient/test": test}
+    for name, count in counts.items():
         for number in range(count):
             mask_file = folder / name / "masks" / f"{number:03}.png"
-            if not mask_file.exists():
-                image, mask = draw_creature(np.random.default_rng(seed_from(seed, name, number)), "salient" not in name)
-                write_whole(folder / name / "images" / f"{number:03}.jpg", encode_jpeg(image))
-                write_whole(mask_file, encode_png(as_grey(mask)))
+            if mask_file.exists():
+                continue
+            rng = np.random.default_rng(seed_from(seed, name, number))
+            image, mask = draw_creature(rng, hidden="salient" not in name)
+            write_whole(folder / name / "images" / f"{number:03}.jpg", encode_jpeg(image))
+            write_whole(mask_file, encode_png(as_grey(mask)))
 
 
 def draw_litter_demo(folder: Path, seed: int = 0, scenes: int = 24, test: int = 16) -> None:
@@ -45,42 +48,52 @@ def draw_litter_demo(folder: Path, seed: int = 0, scenes: int = 24, test: int = 
     rng = np.random.default_rng(seed_from(seed, "litter"))
     for number in range(10):
         write_whole(folder / "examples" / f"{number:02}.png", encode_png(draw_bottle(rng)))
+    for number in range(scenes):
+        image, _ = draw_littered_ground(rng)
+        write_whole(folder / "scenes" / f"{number:03}.jpg", encode_jpeg(image))
     labelled = []
-    for name in [*(f"scenes/{n:03}.jpg" for n in range(scenes)), *(f"test/{n:03}.jpg" for n in range(test))]:
+    for number in range(test):
         image, boxes = draw_littered_ground(rng)
-        write_whole(folder / name, encode_jpeg(image))
-        if name.startswith("test/"):
-            labelled.append(CocoImage(name.removeprefix("test/"), WIDTH, HEIGHT, boxes))
+        file_name = f"{number:03}.jpg"
+        write_whole(folder / "test" / file_name, encode_jpeg(image))
+        labelled.append(CocoImage(file_name=file_name, width=WIDTH, height=HEIGHT, boxes=boxes))
     write_whole(folder / "test" / "annotations.json", as_coco(labelled))
 
 
 def draw_littered_ground(rng: np.random.Generator) -> tuple[Pixels, tuple[Box, ...]]:
-    image = draw_ground(rng, _GROUNDS[rng.integers(len(_GROUNDS))], rng.uniform(3, 7))
+    """One to four bottles and balls, each in its own cell of a 3 × 2 grid so that none overlap."""
+    image = draw_ground(rng, palette=_GROUNDS[rng.integers(len(_GROUNDS))], grain=rng.uniform(3, 7))
+    cell_width, cell_height = 100, HEIGHT // 2
     boxes = []
-    cell = 100
-    for place in rng.permutation(6)[: rng.integers(1, 5)].tolist():
-        label = "bottle" if rng.random() < 0.65 else "ball"
-        side = rng.uniform(40, 80) if label == "bottle" else rng.uniform(24, 44)
-        sprite = fit_within(draw_bottle(rng) if label == "bottle" else _draw_ball(rng), side, side)
+    for cell in rng.permutation(6)[: rng.integers(1, 5)].tolist():
+        if rng.random() < 0.65:
+            label, side, sprite = "bottle", rng.uniform(40, 80), draw_bottle(rng)
+        else:
+            label, side, sprite = "ball", rng.uniform(24, 44), _draw_ball(rng)
+        sprite = fit_within(sprite, side, side)
         height, width = sprite.shape[:2]
-        left, top = (
-            int(n * pitch + rng.integers(pitch - size))
-            for n, pitch, size in ((place % 3, cell, width), (place // 3, HEIGHT // 2, height))
-        )
-        window = slice(top, top + height), slice(left, left + width)
-        image[window] = composite(image[window], sprite)
-        boxes.append(Box((left, top, left + width, top + height), label))
+        row, column = divmod(cell, 3)
+        left = int(column * cell_width + rng.integers(cell_width - width))
+        top = int(row * cell_height + rng.integers(cell_height - height))
+        region = (left, top, left + width, top + height)
+        image[slices(region)] = composite(image[slices(region)], sprite)
+        boxes.append(Box(region, label))
     return image, tuple(boxes)
 
 
 def draw_bottle(rng: np.random.Generator) -> Pixels:
+    """An RGBA sprite at a random angle."""
     along, across = np.mgrid[:160, :160] - 80
     girth = rng.uniform(15, 22)
     radius = np.interp(along, (-66, -46, -22, 62, 66), (7, 7, girth, girth, girth - 5), left=0, right=0)
     colours = np.full((160, 160, 3), pick([(190, 225, 240), (120, 200, 140), (225, 230, 232)], rng))
-    colours[(along > -4) & (along < 32)] = _BRIGHT[rng.integers(len(_BRIGHT))]
-    colours[along < -54] = _BRIGHT[rng.integers(len(_BRIGHT))]
-    return _rounded(colours, across / np.maximum(radius, 1e-3) + (radius == 0) * 9, rng.uniform(0, 360))
+    wrapper = (along > -4) & (along < 32)
+    cap = along < -54
+    colours[wrapper] = _BRIGHT[rng.integers(len(_BRIGHT))]
+    colours[cap] = _BRIGHT[rng.integers(len(_BRIGHT))]
+    beyond_the_ends = radius == 0
+    from_centre = across / np.maximum(radius, 1e-3) + beyond_the_ends * 9
+    return _rounded(colours, from_centre, angle=rng.uniform(0, 360))
 
 
 def _draw_ball(rng: np.random.Generator) -> Pixels:
@@ -98,6 +111,7 @@ def _rounded(colours: Floats, from_centre: Floats, angle: float) -> Pixels:
 
 
 def draw_creature(rng: np.random.Generator, hidden: bool) -> tuple[Pixels, Mask]:
+    """A photo and its mask. A `hidden` creature wears its ground's colours, and any other a bright one."""
     palette = _GROUNDS[rng.integers(len(_GROUNDS))]
     grain = rng.uniform(3, 7)
     ground = draw_ground(rng, palette, grain)
@@ -112,6 +126,8 @@ def draw_creature(rng: np.random.Generator, hidden: bool) -> tuple[Pixels, Mask]
 
 
 def draw_ground(rng: np.random.Generator, palette: Floats, grain: float) -> Pixels:
+    """Noise with blotches of about `grain` pixels, coloured by a palette of three from dark to light."""
+
     def noise(scale: float) -> Floats:
         coarse = rng.standard_normal((int(HEIGHT / scale) + 2, int(WIDTH / scale) + 2), np.float32)
         return cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)

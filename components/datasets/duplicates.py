@@ -21,12 +21,15 @@ _WEIGHTS = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES]).astype(np.float32)
 # Unrelated photos stay under 0.4, and slightly cropped copies above 0.9.
 SAME_VIEW = 0.8
 _BLOCK = 1024
-_CLOSEST = 3
+_CLOSEST = 3  # how many look-alikes of a photo are compared with it pixel by pixel
 _DETAIL_SIDE = 512
 _COMPARE_ALL = 10**8
-# Past that many pairs, only those are compared that share one of these buckets: 98.6% of pairs at the limit of
-# SAME_VIEW do, and all but one in 10,000 at 0.9.
-_BANDS, _BITS = 40, 10
+# Past that many pairs, locality-sensitive hashing chooses which are compared: those that share a bucket in some band.
+# 98.6% of pairs at the limit of SAME_VIEW do, and all but one in 10,000 at 0.9.
+_BANDS = 40
+_BITS = 10
+_SAME_PLACE_IOU = 0.7
+_MOVEMENT = 0.4  # a local difference, in standard deviations, that compression does not cause
 
 
 @dataclass
@@ -48,7 +51,11 @@ class _Turn:
 
     def of_pixels(self, pixels: Pixels) -> Pixels:
         pixels = pixels.T if self.transposed else pixels
-        return pixels[:: -1 if self.upside_down else 1, :: -1 if self.mirrored else 1]
+        if self.upside_down:
+            pixels = pixels[::-1]
+        if self.mirrored:
+            pixels = pixels[:, ::-1]
+        return pixels
 
     def of_vectors(self, vectors: Floats) -> Floats:
         """No picture has to be decoded: flipping one negates its odd frequencies along that axis."""
@@ -65,7 +72,9 @@ _TURNS = [_Turn(*choices) for choices in product((False, True), repeat=3)]
 
 
 def thumbprint(grey: Pixels) -> str:
-    spectrum = cv2.dct(resize(grey, _SIDE, _SIDE).astype(np.float32))[:_FREQUENCIES, :_FREQUENCIES] * _WEIGHTS
+    """A photo's lowest frequencies as text. They survive resizing and compression."""
+    small = resize(grey, _SIDE, _SIDE).astype(np.float32)
+    spectrum = cv2.dct(small)[:_FREQUENCIES, :_FREQUENCIES] * _WEIGHTS
     scaled = spectrum * (127 / max(float(np.abs(spectrum).max()), 1.0))
     return base64.b64encode(scaled.round().astype(np.int8).tobytes()).decode()
 
@@ -87,6 +96,7 @@ def copies(first: Sequence[Sample], second: Sequence[Sample], blobs: Blobs) -> C
     candidates: defaultdict[int, set[int]] = defaultdict(set)
     for rows, columns in chain([_linked_pairs(first, second)], similar):
         for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
+            # The turned vectors are the list eight times over.
             candidates[row % len(first)].add(column)
 
     result = Copies()
@@ -95,7 +105,8 @@ def copies(first: Sequence[Sample], second: Sequence[Sample], blobs: Blobs) -> C
         similarities = other_vectors[others] @ turned_vectors[:, row].T
         # Among the frames of a camera, a copy is one of the most similar.
         for closest in np.argsort(-similarities.max(axis=1), kind="stable")[:_CLOSEST]:
-            other, turn = second[others[closest]], _TURNS[similarities[closest].argmax()]
+            other = second[others[closest]]
+            turn = _TURNS[similarities[closest].argmax()]
             try:
                 if _is_copy(first[row], turn, other, blobs):
                     result.found[row] = other
@@ -108,23 +119,37 @@ def copies(first: Sequence[Sample], second: Sequence[Sample], blobs: Blobs) -> C
 
 def trace_of(data: bytes) -> bytes:
     """All that `copies` needs of a photo's file, in far fewer bytes."""
-    grey = _shrunk(decode_image(data, "L"))
-    return min(data, cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(), key=len)
+    small_jpeg = cv2.imencode(".jpg", _shrunk(decode_image(data, "L")), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+    return min(data, small_jpeg, key=len)
 
 
 def _linked_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> tuple[Floats, Floats]:
-    positions: dict[str, list[int]] = {}
-    for position, sample in enumerate(second):
-        for link in _links(sample, published_as="made from", photo_as="is"):
-            positions.setdefault(link, []).append(position)
-    linked = [
-        (position, other)
-        for position, sample in enumerate(first)
-        for link in _links(sample, published_as="is", photo_as="made from")
-        for other in positions.get(link, ())
-    ]
-    rows, columns = np.array(linked, np.intp).reshape(-1, 2).T
-    return rows, columns
+    """Pairs that are known without looking: those with one file, and published variants with their relatives.
+
+    The authors' Diff-COD images differ too much from their originals to match by look, so they match by name.
+    """
+    by_file = defaultdict(list)
+    photos_by_stem = defaultdict(list)
+    variants_by_stem = defaultdict(list)
+    for column, sample in enumerate(second):
+        by_file[sample.image].append(column)
+        by_stem = variants_by_stem if sample.is_published_variant else photos_by_stem
+        by_stem[_stem_of_original(sample)].append(column)
+
+    rows: list[int] = []
+    columns: list[int] = []
+    for row, sample in enumerate(first):
+        stem = _stem_of_original(sample)
+        linked = by_file.get(sample.image, []) + variants_by_stem.get(stem, [])
+        if sample.is_published_variant:
+            linked += photos_by_stem.get(stem, [])
+        rows += [row] * len(linked)
+        columns += linked
+    return np.array(rows, np.intp), np.array(columns, np.intp)
+
+
+def _stem_of_original(sample: Sample) -> str:
+    return str(sample.original).rpartition("/")[2] if sample.is_published_variant else sample.stem
 
 
 def _similar_pairs(left: Floats, right: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -136,8 +161,9 @@ def _similar_pairs(left: Floats, right: Floats) -> Iterator[tuple[Floats, Floats
             yield rows[shared], columns[shared]
         return
     for band in range(_BANDS):
-        for mine, theirs in zip(_buckets(left_keys[:, band]), _buckets(right_keys[:, band]), strict=True):
-            yield from ((mine[rows], theirs[columns]) for rows, columns in _similar(left[mine], right[theirs]))
+        for in_left, in_right in zip(_buckets(left_keys[:, band]), _buckets(right_keys[:, band]), strict=True):
+            for rows, columns in _similar(left[in_left], right[in_right]):
+                yield in_left[rows], in_right[columns]
 
 
 def _is_copy(first: Sample, turn: _Turn, second: Sample, blobs: Blobs) -> bool:
@@ -145,16 +171,17 @@ def _is_copy(first: Sample, turn: _Turn, second: Sample, blobs: Blobs) -> bool:
     turned_size = (first.height, first.width) if turn.transposed else (first.width, first.height)
     if first.image == second.image or turned_size != (second.width, second.height):
         return True
-    if _is_published_variant(first) or _is_published_variant(second):
+    if first.is_published_variant or second.is_published_variant:
         return True
     if first.mask and second.mask and _same_place(turn.of_pixels(load_mask(first, blobs)), load_mask(second, blobs)):
         return True  # a watermark or a retouch moved no object
-    one, other = (_detail(decode_image(blobs.read(sample.image), "L")) for sample in (first, second))
-    return bool(np.abs(turn.of_pixels(one) - other).max() < 0.4)
+    first_detail = _detail(decode_image(blobs.read(first.image), "L"))
+    second_detail = _detail(decode_image(blobs.read(second.image), "L"))
+    return bool(np.abs(turn.of_pixels(first_detail) - second_detail).max() < _MOVEMENT)
 
 
 def _same_place(one: Mask, other: Mask) -> bool:
-    return bool((one & other).sum() > 0.7 * (one | other).sum())
+    return bool((one & other).sum() > _SAME_PLACE_IOU * (one | other).sum())
 
 
 def _detail(grey: Pixels) -> Floats:
@@ -166,18 +193,6 @@ def _detail(grey: Pixels) -> Floats:
 def _shrunk(grey: Pixels) -> Pixels:
     shrink = min(1.0, _DETAIL_SIDE / max(grey.shape))
     return resize(grey, max(1, round(grey.shape[1] * shrink)), max(1, round(grey.shape[0] * shrink)))
-
-
-def _is_published_variant(sample: Sample) -> bool:
-    return sample.original is not None and not sample.edits
-
-
-def _links(sample: Sample, published_as: str, photo_as: str) -> list[str]:
-    """The authors' Diff-COD images differ too much from their originals to match by look, so they match by name."""
-    if sample.original is not None and _is_published_variant(sample):
-        stem = sample.original.rpartition("/")[2]
-        return [sample.image, f"{published_as} {stem}", f"sibling {stem}"]
-    return [sample.image, f"{photo_as} {sample.stem}"]
 
 
 def _unit_vectors(samples: Sequence[Sample]) -> Floats:
@@ -199,8 +214,11 @@ def _similar(left: Floats, right: Floats) -> Iterator[tuple[Floats, Floats]]:
 def _bucket_keys(vectors: Floats) -> Floats:
     """Vectors × bands: on which side of a few random planes each lies."""
     planes = np.random.RandomState(0).standard_normal((vectors.shape[1], _BANDS * _BITS)).astype(np.float32)
-    return np.asarray((vectors @ planes > 0).reshape(-1, _BANDS, _BITS) @ (2 ** np.arange(_BITS, dtype=np.int16)))
+    bits = (vectors @ planes > 0).reshape(-1, _BANDS, _BITS)
+    return np.asarray(bits @ (2 ** np.arange(_BITS, dtype=np.int16)))
 
 
 def _buckets(keys: Floats) -> list[Floats]:
-    return np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=2**_BITS))[:-1])
+    """For each possible key, the positions that have it."""
+    ends = np.cumsum(np.bincount(keys, minlength=2**_BITS))
+    return np.split(np.argsort(keys, kind="stable"), ends[:-1])

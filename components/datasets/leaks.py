@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
-from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.sample import Sample, first_of_each_photo
 
 
 @dataclass(frozen=True)
@@ -22,21 +22,21 @@ class Leaks:
 def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> Leaks:
     """Which of the `test` samples show a photo or a pasted object that is among those `seen`."""
     found = {}
-    used_photos = {edit.cutout for sample in seen for edit in sample.edits} | {sample.image for sample in seen}
-    used_photos.discard(None)
+    used_photos = {sample.image for sample in seen}
+    used_photos |= {edit.cutout for sample in seen for edit in sample.edits if edit.cutout}
     for sample in test:
         if sample.image in used_photos:
             found[sample.name] = "training used this photo"
         elif any(edit.cutout in used_photos for edit in sample.edits if edit.kind == "object"):
             found[sample.name] = "training used its pasted object; generate test sets with --for test"
     # A pseudo image looks like its scene, which is judged as the photo that it is.
-    photos = list({sample.image: sample for sample in reversed(seen) if not sample.synthesis}.values())
+    photos = first_of_each_photo([sample for sample in seen if not sample.synthesis])
     twins = copies(test, photos, blobs)
     for position, twin in twins.found.items():
         found[test[position].name] = f"the same photo as training sample {twin.name}"
-    unchecked = {
-        test[position].name: f"it has the view of training sample {twin.name}, whose file is gone"
-        for position, twin in twins.undecided.items()
-        if test[position].name not in found
-    }
-    return Leaks(found, unchecked)
+    unchecked = {}
+    for position, twin in twins.undecided.items():
+        name = test[position].name
+        if name not in found:
+            unchecked[name] = f"it has the view of training sample {twin.name}, whose file is gone"
+    return Leaks(found=found, unchecked=unchecked)

@@ -1,7 +1,7 @@
 """The one record that every format becomes. Nothing downstream knows which layout a sample came in."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -80,13 +80,20 @@ class Sample:
         return not (self.edits or self.synthesis)
 
     @property
+    def is_published_variant(self) -> bool:
+        """One of the authors' Diff-COD images: made from another photo, but stored whole."""
+        return self.original is not None and not self.edits
+
+    @property
     def stem(self) -> str:
         return self.name.rpartition("/")[2]
 
     @property
     def blobs(self) -> list[str]:
         """The files that it is made of."""
-        return [self.image, *filter(None, [self.mask]), *(edit.patch for edit in self.edits)]
+        masks = [self.mask] if self.mask else []
+        patches = [edit.patch for edit in self.edits]
+        return [self.image, *masks, *patches]
 
     @property
     def identity(self) -> str:
@@ -96,6 +103,8 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """What was wrong with an input, and what was done about it. `fault` is a code, and `detail` is for people."""
+
     file: str
     kind: FindingKind
     fault: str
@@ -114,6 +123,7 @@ class Dataset:
 
     @property
     def labels(self) -> list[str]:
+        """The classes that have a box, in alphabetical order."""
         return sorted({box.label for sample in self.samples for box in sample.boxes})
 
     @property
@@ -127,7 +137,11 @@ class Dataset:
 
     def with_label(self, label: str) -> Self:
         """Other classes' boxes become background."""
-        return self.only(replace(s, boxes=tuple(box for box in s.boxes if box.label == label)) for s in self.samples)
+        samples = []
+        for sample in self.samples:
+            boxes = tuple(box for box in sample.boxes if box.label == label)
+            samples.append(replace(sample, boxes=boxes))
+        return self.only(samples)
 
     def for_training(self) -> Self:
         """Everything but test data. Once some samples are declared training data, the undeclared ones are not."""
@@ -140,10 +154,18 @@ class Dataset:
         return self.only([sample for sample in self.samples if sample.split == "test"] or self.samples)
 
     def only(self, samples: Iterable[Sample]) -> Self:
+        """The same dataset with these samples in place of its own."""
         return replace(self, samples=tuple(samples))
 
 
+def first_of_each_photo(samples: Sequence[Sample]) -> list[Sample]:
+    """Of samples that share a photo's file, such as its generated variants, only the first."""
+    # Earlier samples are written last, so they win.
+    return list({sample.image: sample for sample in reversed(samples)}.values())
+
+
 def identity_of(image: str, edits: Iterable[Edit] = ()) -> str:
+    """Stands for the pixels of the photo with the hash `image`, after `edits`."""
     return digest(image, [(edit.patch, edit.region) for edit in edits])[:32]
 
 

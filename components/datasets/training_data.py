@@ -1,8 +1,9 @@
 """What a model may learn from, already split so that validation data never trains."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
@@ -27,19 +28,28 @@ class TrainingData:
     @property
     def seen(self) -> list[Sample]:
         """Each marked with its side, and the negatives with a note."""
-        parts: list[tuple[Sequence[Sample], Split, str | None]] = [
-            ([*self.train, *self.examples, *self.look_alikes], "train", None),
-            (self.validation, "validation", None),
-            (self.negatives, "train", NEGATIVE),
-            (self.validation_negatives, "validation", NEGATIVE),
+
+        def marked(samples: Sequence[Sample], split: Split, note: str | None = None) -> list[Sample]:
+            return [replace(sample, split=split, note=note) for sample in samples]
+
+        return [
+            *marked([*self.train, *self.examples, *self.look_alikes], "train"),
+            *marked(self.validation, "validation"),
+            *marked(self.negatives, "train", note=NEGATIVE),
+            *marked(self.validation_negatives, "validation", note=NEGATIVE),
+            *self.scenes,
         ]
-        return [*(replace(s, split=split, note=note) for samples, split, note in parts for s in samples), *self.scenes]
 
 
 def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, blobs: Blobs) -> TrainingData:
-    # A generated set repeats the originals that it could not edit.
-    usable = (replace(sample, note=None) for dataset in datasets for sample in dataset.for_training().samples)
-    samples = list({(s.image, s.mask, s.boxes, s.edits): s for s in usable}.values())
+    """Join datasets, leave out their test data, and split the rest into training and validation data.
+
+    Args:
+        datasets: What the model learns to find.
+        negatives: Photos of what it must leave alone, if there are any.
+        blobs: Where their files are.
+    """
+    samples = _distinct_training_samples(datasets)
     if not samples:
         raise CamoflowError("All of this data is test data, which never trains a model. Give a training set.")
     train, validation = _two_sides(samples, blobs)
@@ -49,14 +59,25 @@ def split_for_training(datasets: Sequence[Dataset], negatives: Dataset | None, b
             "different scenes. Give at least two."
         )
     if negatives is None:
-        examples, look_alikes, scenes = (
-            list(dict.fromkeys(sample for dataset in datasets for sample in getattr(dataset, part)))
-            for part in ("examples", "look_alikes", "scenes")
+        return TrainingData(
+            blobs=blobs,
+            train=train,
+            validation=validation,
+            examples=_once_each(dataset.examples for dataset in datasets),
+            look_alikes=_once_each(dataset.look_alikes for dataset in datasets),
+            scenes=_once_each(dataset.scenes for dataset in datasets),
         )
-        return TrainingData(blobs, train, validation, examples=examples, look_alikes=look_alikes, scenes=scenes)
-    if not negatives.for_training().samples:
+    usable_negatives = negatives.for_training().samples
+    if not usable_negatives:
         raise CamoflowError("All of the salient photos are test data, which never trains a model.")
-    return TrainingData(blobs, train, validation, *_two_sides(negatives.for_training().samples, blobs))
+    training_negatives, validation_negatives = _two_sides(usable_negatives, blobs)
+    return TrainingData(
+        blobs=blobs,
+        train=train,
+        validation=validation,
+        negatives=training_negatives,
+        validation_negatives=validation_negatives,
+    )
 
 
 def by_photo(samples: Sequence[Sample]) -> list[list[Sample]]:
@@ -67,13 +88,29 @@ def by_photo(samples: Sequence[Sample]) -> list[list[Sample]]:
     return list(photos.values())
 
 
+def _distinct_training_samples(datasets: Sequence[Dataset]) -> list[Sample]:
+    """A generated set repeats the originals that it could not edit, and those must count once."""
+    by_content = {}
+    for dataset in datasets:
+        for sample in dataset.for_training().samples:
+            content = (sample.image, sample.mask, sample.boxes, sample.edits)
+            by_content[content] = replace(sample, note=None)
+    return list(by_content.values())
+
+
+def _once_each(groups: Iterable[Sequence[Sample]]) -> list[Sample]:
+    return list(dict.fromkeys(chain.from_iterable(groups)))
+
+
 def _two_sides(samples: Sequence[Sample], blobs: Blobs) -> tuple[list[Sample], list[Sample]]:
-    if all(sample.split == "validation" for sample in samples):  # someone has chosen to train on a folder of that name
+    if all(sample.split == "validation" for sample in samples):
+        # Someone has chosen to train on a folder of that name.
         samples = [replace(sample, split=None) for sample in samples]
     train: list[Sample] = []
     validation: list[Sample] = []
     for sample, held_out in zip(samples, validation_flags(samples), strict=True):
-        (validation if held_out else train).append(sample)
+        side = validation if held_out else train
+        side.append(sample)
     return _without_turned_copies(train, validation, blobs)
 
 

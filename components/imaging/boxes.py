@@ -10,23 +10,26 @@ from camoflow.components.imaging.shapes import Box
 
 
 def box_of_mask(mask: Mask, label: str) -> Box | None:
+    """The tight box around a mask, with the mask as its shape. None for an empty mask."""
     edges = bounding_box(mask)
     return None if edges is None else Box(edges, label, rle=encode_rle(mask))
 
 
 def shape_mask(box: Box, width: int, height: int) -> Mask | None:
-    """None for a plain box."""
+    """The pixels of a box's outline or run lengths, in an image of this size. None for a plain box."""
     from pycocotools import mask as coco_mask
 
     if box.polygons:
         # pycocotools walks every edge pixel by pixel, however far outside the image it goes.
-        polygons = [np.clip(polygon, -max(width, height), 2 * max(width, height)).tolist() for polygon in box.polygons]
+        reach = max(width, height)
+        polygons = [np.clip(polygon, -reach, 2 * reach).tolist() for polygon in box.polygons]
         parts = coco_mask.frPyObjects(polygons, height, width)
         return decode_rle(coco_mask.merge(parts)["counts"].decode(), width, height)
     return decode_rle(box.rle, width, height) if box.rle else None
 
 
 def encode_rle(mask: Mask) -> str:
+    """COCO's compressed run lengths."""
     from pycocotools import mask as coco_mask
 
     return str(coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode())
@@ -39,6 +42,7 @@ def decode_rle(rle: str, width: int, height: int) -> Mask:
 
 
 def corners_of(boxes: Sequence[Box]) -> Floats:
+    """Boxes × (left, top, right, bottom)."""
     return np.array([box.xyxy for box in boxes], np.float64).reshape(-1, 4)
 
 
@@ -47,11 +51,14 @@ def areas(xyxy: Floats) -> Floats:
 
 
 def intersections(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """First × second: the area that each pair shares."""
     low = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
     high = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
     return np.asarray((high - low).clip(0).prod(axis=2))
 
 
 def ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """First × second: each pair's intersection over its union."""
     shared = intersections(first_xyxy, second_xyxy)
-    return np.asarray(shared / np.maximum(areas(first_xyxy)[:, None] + areas(second_xyxy) - shared, 1e-12))
+    unions = areas(first_xyxy)[:, None] + areas(second_xyxy) - shared
+    return np.asarray(shared / np.maximum(unions, 1e-12))

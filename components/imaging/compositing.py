@@ -33,11 +33,14 @@ def cut_out(image: Pixels, mask: Mask) -> Pixels | None:
 
 
 def fit_within(sprite: Pixels, width: float, height: float) -> Pixels:
-    scale = min(width / sprite.shape[1], height / sprite.shape[0])
-    return resize(sprite, max(1, int(sprite.shape[1] * scale)), max(1, int(sprite.shape[0] * scale)))
+    """Resize to the largest size that fits, keeping the aspect."""
+    own_height, own_width = sprite.shape[:2]
+    scale = min(width / own_width, height / own_height)
+    return resize(sprite, max(1, int(own_width * scale)), max(1, int(own_height * scale)))
 
 
 def at_most(sprite: Pixels, side: int) -> Pixels:
+    """Shrink to fit a square, but never enlarge."""
     return fit_within(sprite, side, side) if max(sprite.shape[:2]) > side else sprite
 
 
@@ -46,7 +49,9 @@ def feather(sprite: Pixels, softness: float = 0.8) -> Pixels:
     margins = (BLEND_MARGIN,) * 4
     grown = cv2.copyMakeBorder(sprite, *margins, cv2.BORDER_REPLICATE)
     alpha = cv2.copyMakeBorder(alpha_of(sprite), *margins, cv2.BORDER_CONSTANT, value=0)
-    cv2.insertChannel(cv2.GaussianBlur(alpha, (2 * BLEND_MARGIN + 1,) * 2, softness), grown, 3)
+    kernel_side = 2 * BLEND_MARGIN + 1
+    soft_alpha = cv2.GaussianBlur(alpha, (kernel_side, kernel_side), softness)
+    cv2.insertChannel(soft_alpha, grown, 3)
     return grown
 
 
@@ -61,7 +66,8 @@ def composite(background: Pixels, sprite: Pixels, opacity: float = 1.0, additive
 
 def texture_in_shape(outline: Pixels, texture: Pixels) -> Pixels:
     """A seam control: an object's alpha filled with background, so that there is a seam and no object."""
-    return with_alpha(resize(texture, *outline.shape[::-1]), outline)
+    height, width = outline.shape
+    return with_alpha(resize(texture, width, height), outline)
 
 
 def is_blank(pixels: Pixels, where: Mask | None = None) -> bool:
@@ -69,4 +75,6 @@ def is_blank(pixels: Pixels, where: Mask | None = None) -> bool:
     mask = None if where is None else np.ascontiguousarray(where).view(np.uint8)
     mean, deviation = cv2.meanStdDev(pixels, mask=mask)
     fills_its_box = where is None or np.count_nonzero(where) > 0.9 * where.size
-    return bool(deviation.max() < 1 and (fills_its_box or mean.max() < 1))
+    is_flat = deviation.max() < 1
+    is_black = mean.max() < 1
+    return bool(is_flat and (fills_its_box or is_black))

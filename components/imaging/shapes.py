@@ -6,7 +6,9 @@ Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two 
 
 
 def size_of(region: Rectangle) -> tuple[int, int]:
-    return region[2] - region[0], region[3] - region[1]
+    """Width and height."""
+    left, top, right, bottom = region
+    return right - left, bottom - top
 
 
 def area(region: Rectangle) -> int:
@@ -15,7 +17,9 @@ def area(region: Rectangle) -> int:
 
 
 def slices(region: Rectangle) -> tuple[slice, slice]:
-    return slice(region[1], region[3]), slice(region[0], region[2])
+    """The rows and columns that index the region in an image."""
+    left, top, right, bottom = region
+    return slice(top, bottom), slice(left, right)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,4 +37,5 @@ class Box:
     @property
     def side(self) -> float:
         """The longer one."""
-        return max(self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1])
+        left, top, right, bottom = self.xyxy
+        return max(right - left, bottom - top)

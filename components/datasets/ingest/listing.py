@@ -19,45 +19,61 @@ def list_files(root: Path) -> tuple[list[str], list[Finding]]:
     """Sorted relative paths with forward slashes, and what could not be listed."""
     if not root.is_dir():
         raise CamoflowError(f"'{root}' is not a folder. Give the folder that holds the images.")
-    files: list[str] = []
-    findings: list[Finding] = []
-    visits: Counter[Path] = Counter()
+    walk = _Walk(root)
+    walk.enter("", ancestors=())
+    return sorted(walk.files), walk.findings
 
-    def walk(prefix: str, ancestors: tuple[Path, ...]) -> None:
-        folder = (root / prefix).resolve()
-        if any(ancestor.is_relative_to(folder) for ancestor in ancestors):
-            findings.append(Finding(prefix, "marked", "link_loop", "links back to a folder above it; not followed"))
+
+class _Walk:
+    """Follows links, but neither in circles nor so often that a few links make millions of paths."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files: list[str] = []
+        self.findings: list[Finding] = []
+        self.visits: Counter[Path] = Counter()
+
+    def enter(self, prefix: str, ancestors: tuple[Path, ...]) -> None:
+        """List the folder at `prefix`. `ancestors` are the real paths of those that lead to it, from the root on."""
+        folder = (self.root / prefix).resolve()
+        if not self._may_enter(prefix, folder, ancestors):
             return
-        if len(ancestors) > MAX_DEPTH:
-            raise CamoflowError(f"'{root / prefix}' is nested deeper than the limit of {MAX_DEPTH} folders.")
-        if ancestors and _is_second_name(root / prefix, folder, ancestors[0]):
-            detail = f"links to {folder.relative_to(ancestors[0])}, which is read under that name"
-            findings.append(Finding(prefix, "marked", "link_repeat", detail))
-            return
-        visits[folder] += 1
-        if visits[folder] > MAX_LINKS_TO_A_FOLDER:
-            raise CamoflowError(f"Links lead to '{folder}' more often than the limit of {MAX_LINKS_TO_A_FOLDER} times.")
         try:
             entries = list(os.scandir(folder))
         except PermissionError:
-            findings.append(
-                Finding(prefix or ".", "set_aside", "unreadable_folder", "there is no permission to open it")
-            )
+            detail = "there is no permission to open it"
+            self.findings.append(Finding(prefix or ".", "set_aside", "unreadable_folder", detail))
             return
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
                 continue
             if os.path.isdir(entry):  # noqa: PTH112 (unlike DirEntry.is_dir, it survives a link to itself)
-                walk(f"{prefix}{entry.name}/", (*ancestors, folder))
+                self.enter(f"{prefix}{entry.name}/", (*ancestors, folder))
             else:
-                files.append(prefix + entry.name)
+                self.files.append(prefix + entry.name)
 
-    walk("", ())
-    return sorted(files), findings
+    def _may_enter(self, prefix: str, folder: Path, ancestors: tuple[Path, ...]) -> bool:
+        if any(ancestor.is_relative_to(folder) for ancestor in ancestors):
+            detail = "links back to a folder above it; not followed"
+            self.findings.append(Finding(prefix, "marked", "link_loop", detail))
+            return False
+        if len(ancestors) > MAX_DEPTH:
+            raise CamoflowError(f"'{self.root / prefix}' is nested deeper than the limit of {MAX_DEPTH} folders.")
+        if ancestors and _is_second_name(self.root / prefix, folder, root=ancestors[0]):
+            detail = f"links to {folder.relative_to(ancestors[0])}, which is read under that name"
+            self.findings.append(Finding(prefix, "marked", "link_repeat", detail))
+            return False
+        self.visits[folder] += 1
+        if self.visits[folder] > MAX_LINKS_TO_A_FOLDER:
+            raise CamoflowError(f"Links lead to '{folder}' more often than the limit of {MAX_LINKS_TO_A_FOLDER} times.")
+        return True
 
 
 def _is_second_name(link: Path, folder: Path, root: Path) -> bool:
-    """As `latest` is for a day's photos, which must not count twice. `images` and `train` say something new."""
+    """Whether a link only repeats a folder of the dataset, as `latest` does, so that its photos would count twice.
+
+    A link called `images` or `train` says something new about its folder, and is followed.
+    """
     if not (link.is_symlink() and folder.is_relative_to(root)):
         return False
     hidden = any(part.startswith(".") for part in folder.relative_to(root).parts)
@@ -72,15 +88,14 @@ def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
     if path.is_file():
         return path.parent, [path.name], []
     files, findings = list_files(path)
-    tables = [file for file in files if file.rpartition("/")[2] == "detections.csv"]
-    folders = [
-        folder for table in tables if (path / (folder := table.removesuffix("detections.csv")) / "overlays").is_dir()
-    ]
-    findings += [
-        Finding(f"{folder}detections.csv", "marked", "results", "earlier results; not read") for folder in folders
-    ]
-    written = tuple(folder + part for folder in folders for part in _RESULTS)
-    return path, [file for file in files if not file.startswith(written)], findings
+    results: list[str] = []
+    for file in files:
+        folder = file.removesuffix("detections.csv")
+        if file.rpartition("/")[2] == "detections.csv" and (path / folder / "overlays").is_dir():
+            findings.append(Finding(file, "marked", "results", "earlier results; not read"))
+            results += [folder + part for part in _RESULTS]
+    result_prefixes = tuple(results)
+    return path, [file for file in files if not file.startswith(result_prefixes)], findings
 
 
 def is_image_file(path: str) -> bool:

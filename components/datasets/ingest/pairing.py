@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from camoflow.components.datasets.names import MASK_WORDS, split_named, split_of
@@ -17,6 +17,8 @@ _PHOTO_PREFIX = re.compile(r"^[a-z]+([-_ ]|(?=\d))")
 
 @dataclass(frozen=True)
 class Place:
+    """An image file, and what its path says about it."""
+
     file: str
     name: str  # its path without the folder that names its role, and without its suffix
     role: str  # as `folder_role` gives it
@@ -36,7 +38,9 @@ def match_masks(photos: Sequence[Place], masks: Sequence[Place]) -> dict[Place, 
     """For each photo that has any. A mask with the photo's own name and folders comes before a looser match."""
     matches = _by_path(photos, masks)
     taken = {mask for match in matches.values() for mask in match.masks}
-    return matches | _between_neighbours([p for p in photos if p not in matches], [m for m in masks if m not in taken])
+    photos_left = [photo for photo in photos if photo not in matches]
+    masks_left = [mask for mask in masks if mask not in taken]
+    return matches | _between_neighbours(photos_left, masks_left)
 
 
 def without_mask_suffix(name: str) -> str:
@@ -48,49 +52,72 @@ def without_photo_suffix(name: str) -> str:
 
 
 def best_ranked(masks: Sequence[Place]) -> list[Place]:
-    ranks = [MASK_WORDS.index(mask.role) if mask.role in MASK_WORDS else len(MASK_WORDS) for mask in masks]
-    best = min(ranks, default=None)
-    return [mask for mask, rank in zip(masks, ranks, strict=True) if rank == best]
+    """Those of `masks` whose folder is the likeliest to hold object masks."""
+
+    def rank(mask: Place) -> int:
+        return MASK_WORDS.index(mask.role) if mask.role in MASK_WORDS else len(MASK_WORDS)
+
+    best = min(map(rank, masks), default=None)
+    return [mask for mask in masks if rank(mask) == best]
 
 
 def _by_path(photos: Sequence[Place], masks: Sequence[Place]) -> dict[Place, Match]:
-    by_name = defaultdict(list)
+    if not masks:
+        return {}
+    masks_by_name = defaultdict(list)
     for mask in masks:
         for name in {mask.name.lower(), without_mask_suffix(mask.name).lower()}:
-            by_name[name].append(mask)
-    claims = Counter(name for photo in photos for name in _with_and_without_split(photo.name))
+            masks_by_name[name].append(mask)
+    photos_per_name = Counter(name for photo in photos for name in _with_and_without_split(photo.name))
     matches = {}
-    for photo in photos if masks else ():
-        names = (
-            name for own in (photo.name, without_photo_suffix(photo.name)) for name in _with_and_without_split(own)
-        )
-        if shared := next(filter(by_name.__contains__, names), None):
-            matches[photo] = Match(by_name[shared], claims[shared] > 1)
+    for photo in photos:
+        for name in _names_for_mask(photo):
+            if name in masks_by_name:
+                matches[photo] = Match(masks=masks_by_name[name], contested=photos_per_name[name] > 1)
+                break
     return matches
+
+
+def _names_for_mask(photo: Place) -> Iterator[str]:
+    """From the closest to the loosest."""
+    yield from _with_and_without_split(photo.name)
+    yield from _with_and_without_split(without_photo_suffix(photo.name))
 
 
 def _with_and_without_split(name: str) -> list[str]:
     """CAMO keeps Images/Train and Images/Test beside one GT folder, so a mask may lack its image's split."""
-    *folders, stem = name.lower().split("/")
-    return list(dict.fromkeys([name.lower(), "/".join([*(f for f in folders if not split_named(f)), stem])]))
+    name = name.lower()
+    *folders, stem = name.split("/")
+    other_folders = [folder for folder in folders if not split_named(folder)]
+    without_split = "/".join([*other_folders, stem])
+    return [name] if without_split == name else [name, without_split]
 
 
 def _between_neighbours(photos: Sequence[Place], masks: Sequence[Place]) -> dict[Place, Match]:
-    """In two folders side by side: ECSSD's ground_truth_mask/1, or CHAMELEON's animals/animal-1 and masks/mask-1."""
+    """In two folders side by side: ECSSD's ground_truth_mask/1, or CHAMELEON's animals/animal-1 and masks/mask-1.
 
-    def where(place: Place) -> tuple[object, ...]:
-        return *place.file.split("/")[:-2], split_of(place.name)
-
-    by_key = defaultdict(list)
-    # JPEGs in a folder such as "face masks" are photos, whose numbers may well recur next door.
-    for mask in (mask for mask in masks if not mask.file.lower().endswith((".jpg", ".jpeg"))):
-        stem = without_mask_suffix(mask.name).rpartition("/")[2].lower()
-        by_key[where(mask), _MASK_PREFIX.sub("*", stem)].append(mask)
+    A leading word is written as *, so that `animal-1` and `mask-1` both become `*1`.
+    """
+    masks_by_key = defaultdict(list)
+    for mask in masks:
+        # JPEGs in a folder such as "face masks" are photos, whose numbers may well recur next door.
+        if not mask.file.lower().endswith((".jpg", ".jpeg")):
+            stem = without_mask_suffix(mask.name).rpartition("/")[2].lower()
+            masks_by_key[_neighbourhood(mask), _MASK_PREFIX.sub("*", stem)].append(mask)
+    if not masks_by_key:
+        return {}
     keys = {}
-    for photo in photos if by_key else ():
+    for photo in photos:
         stem = photo.name.rpartition("/")[2].lower()
-        offered = ((where(photo), name) for name in (stem, f"*{stem}", _PHOTO_PREFIX.sub("*", stem)))
-        if key := next(filter(by_key.__contains__, offered), None):
-            keys[photo] = key
-    claims = Counter(keys.values())
-    return {photo: Match(by_key[key], claims[key] > 1) for photo, key in keys.items()}
+        for pattern in (stem, f"*{stem}", _PHOTO_PREFIX.sub("*", stem)):
+            key = (_neighbourhood(photo), pattern)
+            if key in masks_by_key:
+                keys[photo] = key
+                break
+    photos_per_key = Counter(keys.values())
+    return {photo: Match(masks=masks_by_key[key], contested=photos_per_key[key] > 1) for photo, key in keys.items()}
+
+
+def _neighbourhood(place: Place) -> tuple[object, ...]:
+    """What the files of two neighbouring folders have in common: the folder above, and their split."""
+    return *place.file.split("/")[:-2], split_of(place.name)
