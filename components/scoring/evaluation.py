@@ -12,6 +12,7 @@ from camoflow.components.imaging.images import Pixels, decode_image
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
 from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
+from camoflow.components.scoring.flagged_objects import count_flagged_objects, summarise_flagged
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
@@ -104,12 +105,13 @@ def _measure_map(sample: Sample, prediction: SavedPrediction, blobs: Blobs, sali
         share = flagged(probabilities, area)
         if share is not None:
             flagged_shares[name] = share
+    flagged_shares |= count_flagged_objects(sample, probabilities, areas)
     return _MeasuredMap(benchmark=score_mask(probabilities, mask), flagged_shares=flagged_shares)
 
 
 def _summarise_maps(measured: Sequence[_MeasuredMap]) -> Metrics:
     benchmark = summarise([result.benchmark for result in measured])
-    return benchmark | mean_by_name([result.flagged_shares for result in measured])
+    return benchmark | summarise_flagged([result.flagged_shares for result in measured])
 
 
 def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaks: Leaks) -> DatasetScores:
