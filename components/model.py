@@ -16,6 +16,7 @@ from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import on_device
 from camoflow.components.errors import require_between
 from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.requests import requested_images
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
 from camoflow.components.support.hashing import digest
@@ -138,9 +139,18 @@ def predict_samples(model: Model[Any], samples: Iterable[Sample], blobs: Blobs) 
     return predictions(model, in_threads(lambda sample: load_image(sample, blobs), samples))
 
 
-def predict_array(model: Model[Any], images_bhwc: Pixels) -> Any:
-    """For serving: batch × height × width probabilities from a COD model, or each image's boxes from a detector."""
-    predicted = list(predictions(model, images_bhwc))
+def predict_array(model: Model[Any], request: Any) -> Any:
+    """Answer a request to a served model. `request` is a batch of pixels, or a list of encoded images.
+
+    Returns:
+        From a detector, each image's boxes. From a COD model, batch × height × width probabilities; or a list of
+        maps if the images differ in size.
+    """
+    predicted = list(predictions(model, requested_images(request)))
     if model.task == "masks":
-        return np.array([prediction.map for prediction in predicted], np.float32) / 255
-    return [[{"xyxy": b.xyxy, "label": b.label, "score": b.score, "kept": b.kept} for b in p.boxes] for p in predicted]
+        maps = [np.asarray(prediction.map, np.float32) / 255 for prediction in predicted]
+        return np.stack(maps) if len({probabilities.shape for probabilities in maps}) == 1 else maps
+    return [
+        [{"xyxy": box.xyxy, "label": box.label, "score": box.score, "kept": box.kept} for box in prediction.boxes]
+        for prediction in predicted
+    ]

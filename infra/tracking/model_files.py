@@ -8,10 +8,7 @@ from pathlib import Path
 from warnings import catch_warnings
 
 import mlflow
-import numpy as np
 from filelock import FileLock
-from mlflow.models import ModelSignature
-from mlflow.types import Schema, TensorSpec
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
@@ -23,6 +20,7 @@ from camoflow.infra.tracking.runs import Run
 from camoflow.infra.workspace import Workspace
 
 _SERVING_LIBRARIES = (
+    "camoflow",
     "torch",
     "transformers",
     "safetensors",
@@ -46,14 +44,14 @@ class ModelFiles:
         self.cached = workspace.root / "cache" / "models" / run.id
 
     def save(self, checkpoint: Path, seen: Dataset) -> None:
-        images = Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))])
         with tempfile.TemporaryDirectory(dir=self.workspace.cache("scratch")) as scratch, catch_warnings(record=True):
-            # MLflow advises type hints and an input example; the signature below does their job.
+            # It has no signature, and MLflow's advice to add one is dropped. With one, MLflow would refuse encoded
+            # images, and would cast floats to bytes before the model could refuse them.
             mlflow.pyfunc.save_model(
                 f"{scratch}/model",
                 python_model=str(Path(__file__).with_name("served_model.py")),
                 artifacts={"checkpoint": str(checkpoint)},
-                signature=ModelSignature(images),
+                signature=False,
                 pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _SERVING_LIBRARIES],
             )
             self.run.client.log_artifacts(self.run.id, f"{scratch}/model", "model")

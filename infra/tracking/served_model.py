@@ -7,6 +7,7 @@ import mlflow
 
 from camoflow.components.checkpoint import load_checkpoint
 from camoflow.components.devices import choose_device
+from camoflow.components.errors import CamoflowError
 from camoflow.components.model import predict_array
 
 
@@ -16,7 +17,11 @@ class ServedModel(mlflow.pyfunc.PythonModel):  # type: ignore[name-defined,misc]
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         # MLflow would turn type hints here into a schema of its own.
-        return predict_array(self.model, model_input)
+        try:
+            return predict_array(self.model, model_input)
+        except CamoflowError as error:
+            # MLflow's server answers with the message only for its own kind of error.
+            raise mlflow.MlflowException.invalid_parameter_value(str(error)) from error
 
 
 mlflow.models.set_model(ServedModel())
