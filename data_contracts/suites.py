@@ -4,6 +4,9 @@ from typing import Any
 
 from great_expectations import expectations as gxe
 
+from camoflow.components.datasets.plausibility import FLAT_IMAGE, INVERTED_MASK, RING_MASK, SUBPIXEL_BOXES
+from camoflow.components.datasets.sample import DatasetKind
+
 Suite = list[Any]
 
 
@@ -13,6 +16,22 @@ def _always(column: str, value: object, description: str) -> Suite:
         gxe.ExpectColumnValuesToBeInSet(column=column, value_set=[value], description=description),
         gxe.ExpectColumnValuesToNotBeNull(column=column, description=description),
     ]
+
+
+def _mostly_not(doubt: str, description: str) -> Suite:
+    return [gxe.ExpectColumnValuesToBeInSet(column=doubt, value_set=[False], mostly=0.5, description=description)]
+
+
+def plausible_suite(kind: DatasetKind) -> Suite:
+    """What data that was read as it was meant looks like. Each description names the likely cause of a failure."""
+    suite = _mostly_not(FLAT_IMAGE, "most images show something (flat ones are blank, or masks taken for photos)")
+    if kind == "masks":
+        suite += _mostly_not(INVERTED_MASK, "most masks leave the image's edge free (others look inverted)")
+        suite += _mostly_not(RING_MASK, "most masks are filled (outlines are edge maps, or void borders)")
+    if kind == "boxes":
+        suite += _mostly_not(SUBPIXEL_BOXES, "most boxes exceed a pixel (others are shares taken for pixels)")
+        suite += _always("numbers_as_class", False, "no class is named by coordinates (its columns were misread)")
+    return suite
 
 
 def ingested_suite() -> Suite:

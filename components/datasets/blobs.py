@@ -51,6 +51,11 @@ def load_mask(sample: Sample, blobs: Blobs) -> Mask:
     return decode_mask(blobs.read(sample.mask))
 
 
+def load_void(sample: Sample, blobs: Blobs) -> Mask | None:
+    """The pixels that the sample's label leaves undecided, if there are any."""
+    return decode_mask(blobs.read(sample.void)) if sample.void else None
+
+
 def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
     """The label of what generation added."""
     added = np.zeros((sample.height, sample.width), bool)

@@ -1,6 +1,6 @@
 """What ingesting or generating gives, before it is checked and published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from camoflow.components.datasets.sample import Dataset, Finding, Sample
 
@@ -31,3 +31,4 @@ class Built:
     findings: tuple[Finding, ...]
     reused: int
     counts: dict[str, int]
+    doubts: dict[str, set[str]] = field(default_factory=dict)  # by sample, what looked implausible as it was read

@@ -129,8 +129,8 @@ def _linked_pairs(first: Sequence[Sample], second: Sequence[Sample]) -> tuple[Fl
     The authors' Diff-COD images differ too much from their originals to match by look, so they match by name.
     """
     by_file = defaultdict(list)
-    photos_by_stem = defaultdict(list)
-    variants_by_stem = defaultdict(list)
+    photos_by_stem: defaultdict[str, list[int]] = defaultdict(list)
+    variants_by_stem: defaultdict[str, list[int]] = defaultdict(list)
     for column, sample in enumerate(second):
         by_file[sample.image].append(column)
         by_stem = variants_by_stem if sample.is_published_variant else photos_by_stem

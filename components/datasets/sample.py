@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from camoflow.components.imaging.shapes import Box, Rectangle
@@ -11,6 +11,7 @@ from camoflow.components.support.hashing import digest
 Split = Literal["train", "validation", "test"]
 DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]
+Classes = tuple[tuple[int, str], ...]  # each class's number and name, in the order of their numbers
 
 # The notes that code branches on. They are stored with samples, so their words must stay as they are.
 NEGATIVE = "negative"
@@ -58,6 +59,7 @@ class Sample:
     edits: tuple[Edit, ...] = ()
     synthesis: Synthesis | None = None
     note: str | None = None  # one of the three above; or in words, why it stayed unedited or was rejected
+    void: str | None = None  # hash of a mask of the pixels that its label leaves undecided
 
     @property
     def is_negative(self) -> bool:
@@ -91,7 +93,7 @@ class Sample:
     @property
     def blobs(self) -> list[str]:
         """The files that it is made of."""
-        masks = [self.mask] if self.mask else []
+        masks = [mask for mask in (self.mask, self.void) if mask]
         patches = [edit.patch for edit in self.edits]
         return [self.image, *masks, *patches]
 
@@ -112,6 +114,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Numbering:
+    """The ids that a dataset's source gave, for exports to keep. Label files that disagree make an id repeat."""
+
+    classes: Classes = ()  # with those that have no box
+    images: dict[str, int | str] = field(default_factory=dict)  # by the sample's name
+
+
+@dataclass(frozen=True)
 class Dataset:
     kind: DatasetKind
     samples: tuple[Sample, ...]
@@ -120,6 +130,8 @@ class Dataset:
     examples: tuple[Sample, ...] = ()
     look_alikes: tuple[Sample, ...] = ()
     scenes: tuple[Sample, ...] = ()
+    # Ids change nothing that a model learns or is scored on, so they are stored but are no part of the version.
+    numbering: Numbering = field(default_factory=Numbering, compare=False)
 
     @property
     def labels(self) -> list[str]:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image
 
-from camoflow.components.imaging.images import Floats, Mask
+from camoflow.components.imaging.images import MAX_PIXELS, Floats, Mask
 from camoflow.components.imaging.masks import bounding_box
 from camoflow.components.imaging.shapes import Box
 
@@ -13,6 +14,16 @@ def box_of_mask(mask: Mask, label: str) -> Box | None:
     """The tight box around a mask, with the mask as its shape. None for an empty mask."""
     edges = bounding_box(mask)
     return None if edges is None else Box(edges, label, rle=encode_rle(mask))
+
+
+def box_of_patch(patch: Mask, corner: tuple[int, int], size: tuple[int, int], label: str) -> Box | None:
+    """The box of a small mask whose top left lies at `corner`, in an image of `size` (width, height)."""
+    width, height = size
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"its image has more than the limit of {MAX_PIXELS:,} pixels")
+    canvas = Image.new("1", size)
+    canvas.paste(Image.fromarray(patch), corner)
+    return box_of_mask(np.asarray(canvas).view(np.uint8) > 0, label)
 
 
 def shape_mask(box: Box, width: int, height: int) -> Mask | None:

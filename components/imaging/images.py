@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.bit_depth import ValueRange, range_to_stretch, to_eight_bits
 
 # OpenCV's stubs erase element types, so these names carry the convention instead.
 Pixels = NDArray[Any]  # uint8: height × width × RGB, or height × width for a grey map
@@ -62,9 +63,11 @@ class Preview:
     format: str
     orientation: int
     grey: Pixels
+    stretched_from: ValueRange | None = None  # the values of a deep image that became black and white
 
 
 def read_source(file: Path) -> bytes:
+    """A user's file, or `UnreadableImage`."""
     try:
         if not file.is_file():
             raise UnreadableImage("it is a broken link or not a regular file")
@@ -104,12 +107,15 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def turn(image: Image.Image, orientation: int) -> Image.Image:
+    """Apply an EXIF orientation, from 1 to 8."""
     return image.transpose(_TRANSPOSES[orientation]) if orientation in _TRANSPOSES else image
 
 
 def decode_image(data: bytes, mode: str = "RGB") -> Pixels:
+    """A file's upright 8-bit pixels, in one of Pillow's modes."""
     with open_image(data) as image:
-        return np.asarray(_convert(upright(image), mode))
+        eight_bit, _ = _upright_in_eight_bits(image, data, is_deep_colour(image))
+        return np.asarray(_convert(eight_bit, mode))
 
 
 def preview_image(data: bytes) -> Preview:
@@ -118,13 +124,22 @@ def preview_image(data: bytes) -> Preview:
         # Phones append depth maps to their JPEGs, which Pillow then calls MPO.
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
         image.draft("L", (64, 64))
+        has_deep_colour = is_deep_colour(image)
         orientation = orientation_of(image)  # before loading, which takes a TIFF's away
-        grey = np.asarray(_convert(upright(image), "L"))
+        eight_bit, stretched_from = _upright_in_eight_bits(image, data, has_deep_colour)
+        grey = np.asarray(_convert(eight_bit, "L"))
     if file_format != "JPEG":
         height, width = grey.shape
     elif orientation >= 5:
         width, height = height, width
-    return Preview(width, height, file_format, orientation, grey)
+    return Preview(width, height, file_format, orientation, grey, stretched_from)
+
+
+def is_deep_colour(image: Image.Image) -> bool:
+    """Whether an image that is not loaded yet has 16 bits for each colour, of which Pillow keeps only the top 8."""
+    if image.mode != "RGB" or image.format not in ("PNG", "TIFF"):
+        return False
+    return any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
 
 
 def encode_png(pixels: Pixels) -> bytes:
@@ -149,12 +164,27 @@ def orientation_of(image: Image.Image) -> int:
     return int(value) if value in _TRANSPOSES else 1
 
 
-def _convert(image: Image.Image, mode: str) -> Image.Image:
+def _upright_in_eight_bits(
+    image: Image.Image, data: bytes, has_deep_colour: bool
+) -> tuple[Image.Image, ValueRange | None]:
+    """Also the range of values that was stretched, if one was."""
+    turned = upright(image)
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips such values instead of scaling them.
-        values = np.nan_to_num(np.asarray(image))
-        white = 65535 if image.mode.startswith("I;16") else next((n for n in (1, 255) if values.max() <= n), 65535)
-        image = Image.fromarray((values * (256 / (white + 1) if white > 1 else 255)).clip(0, 255).astype(np.uint8))
-    elif image.mode == "P":
+        values = np.asarray(turned)
+        stretched_from = range_to_stretch(values)
+        return Image.fromarray(to_eight_bits(values, stretched_from)), stretched_from
+    if has_deep_colour:
+        deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if deep is None or deep.shape[:2] != (turned.height, turned.width):
+            return turned, None
+        stretched_from = range_to_stretch(deep)
+        if stretched_from:
+            return Image.fromarray(to_eight_bits(deep[..., ::-1], stretched_from)), stretched_from
+    return turned, None
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode == "P":
         image = image.convert("RGBA")  # straight to RGB, Pillow warns about a transparent palette
     return image if image.mode == mode else image.convert(mode)

@@ -32,7 +32,8 @@ class Box:
     kept: bool = True
     polygons: tuple[tuple[float, ...], ...] = ()  # x, y, x, y, …; an oriented box is one with four corners
     rle: str | None = None  # COCO's compressed run lengths, at the image's size
-    crowd: bool = False
+    crowd: bool = False  # neither found nor missed: a region of many objects, or a difficult one
+    difficult: bool = False  # a crowd that is one object, so that only a box that fits it is excused
 
     @property
     def side(self) -> float:

@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from camoflow.components.errors import require
-from camoflow.components.imaging.images import MAX_PIXELS, UnreadableImage, encode_jpeg
+from camoflow.components.imaging.bit_depth import hdr_to_srgb
+from camoflow.components.imaging.images import MAX_PIXELS, Pixels, UnreadableImage, encode_jpeg
 
 DEFAULT_EVERY = 1.0
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv")
+HDR = "hdr"
 # Playlists are left out, because FFmpeg would open whatever they name.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf", "max_pixels": str(MAX_PIXELS)}
 _QUALITY = 95
 _ROUNDING = 5e-4  # seconds; some containers count in milliseconds
+_REORDERING = 0.5  # seconds by which frames may come out of order within one clip
+_GAP = 1.0  # seconds without a frame that are worth a note
+_MAX_FAILED_READS = 100
+_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}  # by their numbers in ITU-T H.273
 _FRAME_NAME = re.compile(r"(?P<video>.+)/(?P<seconds>\d{5,}\.\d{3})s")
 
 
@@ -24,14 +30,25 @@ def is_video_file(path: str) -> bool:
 
 
 def check_every(every: float | None) -> float:
+    """The seconds between frames that the setting means."""
     require(every is None or 0.01 <= every <= 86_400, "every", every, "a number of seconds from 0.01 to 86400")
     return every or DEFAULT_EVERY
 
 
-def frames_of(file: Path, name: str, every: float) -> Iterator[tuple[str, bytes]]:
-    """The first frame at or after each multiple of `every`, upright and as a JPEG, with a name that holds its time.
+def frames_of(file: Path, name: str, every: float, notes: dict[str, str] | None = None) -> Iterator[tuple[str, bytes]]:
+    """The first frame at or after each multiple of `every` seconds.
 
-    A video that breaks off raises `UnreadableImage` after its good frames.
+    Args:
+        file: The video.
+        name: What the frames' names start with.
+        every: Seconds between frames.
+        notes: Receives what was noticed, by fault: HDR colours, joined clips and gaps.
+
+    Yields:
+        A name that holds the frame's time, and the upright frame as a JPEG.
+
+    Raises:
+        UnreadableImage: After all of its good frames, if the video is damaged or breaks off.
     """
     import av
 
@@ -40,19 +57,16 @@ def frames_of(file: Path, name: str, every: float) -> Iterator[tuple[str, bytes]
     try:
         with file.open("rb") as source, av.open(source, "r", options=_OPTIONS, metadata_errors="ignore") as container:
             stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream):
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise UnreadableImage("it holds no pictures")
             stream.thread_type = "AUTO"
-            due, seconds = 0.0, None
-            for seconds, frame in _timed(container.decode(stream), float(stream.guessed_rate or 25)):
+            playback = _Playback(container, stream, {} if notes is None else notes)
+            due = 0.0
+            for seconds, frame in playback.frames():
                 if seconds + _ROUNDING >= due:
                     due = ((seconds + _ROUNDING) // every + 1) * every
-                    wide = frame.reformat(round(frame.width * (stream.sample_aspect_ratio or 1)), format="rgb24")
-                    pixels = np.rot90(wide.to_ndarray(), round(frame.rotation / 90))
-                    yield f"{name}/{seconds:09.3f}s", encode_jpeg(pixels, _QUALITY)
-            length = float((stream.duration or 0) * (stream.time_base or 0))
-            if seconds is None or seconds + float((frame.duration or 0) * (frame.time_base or 0)) < length - 1:
-                raise UnreadableImage(f"it breaks off at {seconds or 0:.1f} s of {length:.1f}")
+                    yield f"{name}/{seconds:09.3f}s", encode_jpeg(playback.pixels_of(frame), _QUALITY)
+            playback.require_whole()
     except (av.FFmpegError, OSError) as error:
         raise UnreadableImage(f"it cannot be decoded as a video: {error.strerror}") from error
 
@@ -63,10 +77,81 @@ def video_and_time(name: str) -> tuple[str, float] | None:
     return (match["video"], float(match["seconds"])) if match and is_video_file(match["video"]) else None
 
 
-def _timed(frames: Iterator[Any], rate: float) -> Iterator[tuple[float, Any]]:
-    """From the first frame on, as a player shows it. Cameras' clocks do not start at 0."""
-    start = None
-    for number, frame in enumerate(frames):
-        time = number / rate if frame.time is None else frame.time
-        start = time if start is None else start
-        yield time - start, frame
+class _Playback:
+    """A video as a player shows it: from time 0, past damage, and on through clips that were joined."""
+
+    def __init__(self, container: Any, stream: Any, notes: dict[str, str]) -> None:
+        self.container = container
+        self.stream = stream
+        self.notes = notes
+        self.seconds: float | None = None  # of the latest frame
+        self.ends_at = 0.0  # when that frame does
+        self.damaged_at: list[float] = []
+
+    def frames(self) -> Iterator[tuple[float, Any]]:
+        """Each frame that decodes, with its time in seconds."""
+        rate = float(self.stream.guessed_rate or 25)
+        clip_start = previous = offset = 0.0  # by the camera's clock, which does not start at 0
+        for number, frame in enumerate(self._decoded()):
+            clock = number / rate if frame.time is None else frame.time
+            if self.seconds is None:
+                clip_start = offset = clock
+            elif clock < previous and (clock <= clip_start or clock < previous - _REORDERING):
+                clip_start, offset = clock, clock - (self.seconds + 1 / rate)
+                detail = f"its clock starts again at {clock - offset:.1f} s, as in joined clips; the times run on"
+                self.notes.setdefault("joined_clips", detail)
+            elif clock - offset - self.ends_at > max(_GAP, 1.5 / rate):
+                detail = f"it has no frames from {self.seconds:.1f} to {clock - offset:.1f} s"
+                self.notes.setdefault("video_gap", detail)
+            previous = clock
+            self.seconds = seconds = clock - offset
+            self.ends_at = seconds + float((frame.duration or 0) * (frame.time_base or 0))
+            yield seconds, frame
+
+    def pixels_of(self, frame: Any) -> Pixels:
+        """Upright sRGB, with square pixels."""
+        width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
+        transfer = _HDR_TRANSFERS.get(frame.color_trc)
+        if transfer:
+            self.notes[HDR] = f"it is HDR video ({transfer}); its colours were tone-mapped to sRGB"
+            pixels = hdr_to_srgb(frame.reformat(width, format="rgb48le").to_ndarray(), is_hlg=transfer == "HLG")
+        else:
+            pixels = frame.reformat(width, format="rgb24").to_ndarray()
+        return np.rot90(pixels, round(frame.rotation / 90))
+
+    def require_whole(self) -> None:
+        length = float((self.stream.duration or 0) * (self.stream.time_base or 0))
+        # A header's length means nothing for joined clips.
+        ends_early = self.ends_at < length - 1 and "joined_clips" not in self.notes
+        if self.seconds is None or ends_early:
+            raise UnreadableImage(f"it breaks off at {self.seconds or 0:.1f} s of {length:.1f}")
+        if self.damaged_at:
+            raise UnreadableImage(
+                f"{len(self.damaged_at)} of its packets are damaged, the first near {self.damaged_at[0]:.1f} s; "
+                "the frames that could be decoded were read"
+            )
+
+    def _decoded(self) -> Iterator[Any]:
+        import av
+
+        for packet in self._packets():
+            try:
+                frames = self.stream.decode(packet)
+            except av.FFmpegError:
+                self.damaged_at.append(self.seconds or 0)
+                continue
+            for frame in frames:
+                if frame.is_corrupt:
+                    self.damaged_at.append(self.seconds or 0)
+                yield frame
+
+    def _packets(self) -> Iterator[Any]:
+        import av
+
+        for _ in range(_MAX_FAILED_READS):
+            try:
+                yield from self.container.demux(self.stream)
+                return
+            except av.FFmpegError:
+                self.damaged_at.append(self.seconds or 0)
+        yield None  # makes the decoder give up the frames that it still holds

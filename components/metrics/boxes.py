@@ -1,7 +1,7 @@
 """Box metrics for one class.
 
-AP follows COCO: greedy matching by score, 101 recall levels, at most 100 boxes an image. The counting metrics use
-the kept boxes, matched the same way at IoU 0.5.
+AP follows COCO: greedy matching by score, 101 recall levels, and an image's 100 best boxes. Unlike in COCO, a dense
+scene may list more. The counting metrics use the kept boxes, matched the same way at IoU 0.5.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from camoflow.components.imaging.shapes import Box
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
-MAX_RANKED = 100
+COCO_LIMIT = 100
+BOXES_PER_OBJECT = 10
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 
 
@@ -47,13 +48,15 @@ def match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats = I
     """Pair predictions with true objects. Higher scores choose first, and each object is found once.
 
     Returns:
-        IoU thresholds × predictions, each HIT, FALSE_ALARM or (within a crowd) IGNORED.
+        IoU thresholds × predictions, each HIT, FALSE_ALARM or (within a crowd, or on a difficult object) IGNORED.
     """
     boxes = corners_of(predicted)
     objects = corners_of([box for box in truth if not box.crowd])
-    crowds = corners_of([box for box in truth if box.crowd])
+    crowds = corners_of([box for box in truth if box.crowd and not box.difficult])
     share_in_crowd = intersections(boxes, crowds).max(axis=1, initial=0) / np.maximum(areas(boxes), 1e-12)
-    outcomes = np.where(share_in_crowd >= thresholds[:, None], IGNORED, FALSE_ALARM)
+    fit_to_difficult = ious(boxes, corners_of([box for box in truth if box.difficult])).max(axis=1, initial=0)
+    is_excused = np.maximum(share_in_crowd, fit_to_difficult) >= thresholds[:, None]
+    outcomes = np.where(is_excused, IGNORED, FALSE_ALARM)
 
     overlaps = ious(boxes, objects)
     is_free = np.ones((len(thresholds), len(objects)), bool)
@@ -69,9 +72,17 @@ def match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats = I
     return outcomes
 
 
-def score_boxes(predicted: Sequence[Box], truth: Sequence[Box]) -> BoxScore:
-    """Score one image's predictions against its true boxes. Labels are not compared."""
-    ranked = [predicted[position] for position in _ranking(predicted)[:MAX_RANKED]]
+def ranking_limit(truth: Sequence[Box]) -> int:
+    """How many of an image's best boxes count towards AP. COCO's 100 would miss objects in a dense scene."""
+    return max(COCO_LIMIT, BOXES_PER_OBJECT * sum(not box.crowd for box in truth))
+
+
+def score_boxes(predicted: Sequence[Box], truth: Sequence[Box], limit: int | None = None) -> BoxScore:
+    """Score one image's predictions against its true boxes. Labels are not compared.
+
+    `limit` replaces `ranking_limit`.
+    """
+    ranked = [predicted[position] for position in _ranking(predicted)[: limit or ranking_limit(truth)]]
     outcomes = match(ranked, truth)
     kept_outcomes = match([box for box in predicted if box.kept], truth, IOU_THRESHOLDS[:1])
     return BoxScore(

@@ -81,6 +81,13 @@ def at_mask_size(prediction: Pixels, truth: Mask) -> Pixels:
     return cv2.resize(prediction, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
+def without_void(prediction: Pixels, void: Mask | None) -> Pixels:
+    """The map with its lowest value on undecided pixels, so that whatever it says there is no error."""
+    if void is None or void.all():
+        return prediction
+    return np.where(void, prediction[~void].min(), prediction)
+
+
 def s_measure(prediction: Pixels, truth: Mask) -> float:
     """The structure measure alone, for an 8-bit map of the mask's size."""
     return _s_measure(prediction, _histograms(prediction, truth))

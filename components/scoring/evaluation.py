@@ -5,13 +5,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from camoflow.components.datasets.blobs import Blobs, load_added, load_mask
+from camoflow.components.datasets.blobs import Blobs, load_added, load_mask, load_void
 from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.imaging.images import Pixels, decode_image
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
-from camoflow.components.metrics.masks import MaskScore, at_mask_size, flagged, per_image, score_mask, summarise
+from camoflow.components.metrics.masks import (
+    MaskScore,
+    at_mask_size,
+    flagged,
+    per_image,
+    score_mask,
+    summarise,
+    without_void,
+)
 from camoflow.components.scoring.flagged_objects import count_flagged_objects, summarise_flagged
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
@@ -95,7 +103,7 @@ def _measure_map(sample: Sample, prediction: SavedPrediction, blobs: Blobs, sali
     mask = load_mask(sample, blobs)
     probabilities = prediction.load_map(blobs)
     assert probabilities is not None
-    probabilities = at_mask_size(probabilities, mask)
+    probabilities = without_void(at_mask_size(probabilities, mask), load_void(sample, blobs))
     areas = {"salient_flagged" if salient else "hidden_flagged": mask}
     if sample.edits:
         areas["added_flagged"] = load_added(sample, blobs)

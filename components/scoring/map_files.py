@@ -1,72 +1,82 @@
 """Anyone's saved maps against a folder of masks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from camoflow.components.datasets.ingest.layout import maps_by_name, recognise_masks
 from camoflow.components.datasets.ingest.listing import files_at, list_files
+from camoflow.components.datasets.plausibility import doubts_about_mask
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
-from camoflow.components.imaging.images import UnreadableImage, decode_image, read_source
-from camoflow.components.imaging.masks import decode_mask
-from camoflow.components.metrics.masks import MaskScore, per_image, score_mask, summarise
+from camoflow.components.imaging.images import UnreadableImage, encode_png, read_source
+from camoflow.components.imaging.masks import decode_map, read_mask
+from camoflow.components.metrics.masks import MaskScore, at_mask_size, per_image, score_mask, summarise, without_void
+from camoflow.components.scoring.scored import Scored, sets_by_folder
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
-
-@dataclass(frozen=True)
-class Scored:
-    images: int
-    metrics: dict[str, float]
-    findings: tuple[Finding, ...] = field(repr=False)
-    per_image: dict[str, dict[str, float]] = field(repr=False)
+Decoded = TypeVar("Decoded")
 
 
 def score_folders(predictions: Path, truth: Path) -> Scored:
+    """Score a folder of maps against a folder of masks, paired by name. Each folder in the truth is a test set."""
     _, truth_files, findings = files_at(truth)
-    masks, strays = _maps(truth, truth_files)
-    files, unlisted = list_files(predictions)
-    maps, map_findings = _maps(predictions, files)
+    masks, truth_findings = _maps(truth, truth_files)
+    prediction_files, listing_findings = list_files(predictions)
+    maps, map_findings = _maps(predictions, prediction_files)
     paired = pair_by_name(masks, maps)
-    if not paired and (layout := recognise_masks(truth_files)):
+    dataset = None if paired else recognise_masks(truth_files)
+    if dataset:
         # Maps are named after photos, and some datasets name their masks otherwise.
-        masks = {entry.name: str(entry.mask_file) for entry in layout.entries}
+        masks = {entry.name: str(entry.mask_file) for entry in dataset.entries}
         paired = pair_by_name(masks, maps)
     if not paired:
         raise CamoflowError(
             f"No map in '{predictions}' has the name of a mask in '{truth}'. They are paired by name, without suffix."
         )
-    findings += strays + unlisted + map_findings
+    findings += truth_findings + listing_findings + map_findings
     unscored = [file for name, file in masks.items() if name not in paired]
     findings += [Finding(file, "set_aside", "no_prediction", "no map has this mask's name") for file in unscored]
     unused = sorted(set(maps.values()) - set(paired.values()))
     findings += [Finding(file, "set_aside", "no_mask", "no mask has this map's name") for file in unused]
 
-    def measure(name: str) -> MaskScore:
-        file = truth / masks[name]
-        try:
-            mask = decode_mask(read_source(file))
-            file = predictions / paired[name]
-            return score_mask(decode_image(read_source(file), "L"), mask)
-        except UnreadableImage as error:
-            # Leaving it out would change the score.
-            raise CamoflowError(f"'{file}' cannot be scored: {error}. Replace or remove it.") from error
+    def measure(name: str) -> tuple[MaskScore, list[Finding]]:
+        label = _decoded(truth / masks[name], read_mask)
+        prediction = at_mask_size(_decoded(predictions / paired[name], decode_map), label.object)
+        score = score_mask(without_void(prediction, label.void), label.object)
+        return score, doubts_about_mask(masks[name], label.object)
 
-    scores = list(track(in_threads(measure, paired, ahead=FAR_AHEAD), "Scoring", len(paired)))
-    rows = dict(zip(paired, per_image(scores, scores), strict=True))
-    return Scored(len(scores), summarise(scores), tuple(findings), rows)
+    scores = {}
+    measured = track(in_threads(measure, paired, ahead=FAR_AHEAD), "Scoring", len(paired))
+    for name, (score, doubts) in zip(paired, measured, strict=True):
+        scores[name] = score
+        findings += doubts
+    all_scores = list(scores.values())
+    by_set = {}
+    for test_set, names in sets_by_folder(list(scores)).items():
+        by_set[test_set] = {"images": len(names), **summarise([scores[name] for name in names])}
+    return Scored(
+        images=len(scores),
+        metrics=summarise(all_scores),
+        findings=tuple(findings),
+        per_image=dict(zip(scores, per_image(all_scores, all_scores), strict=True)),
+        by_set=by_set,
+    )
 
 
 def read_saved_maps(folder: Path, names: Sequence[str]) -> Iterator[bytes]:
-    """The file of each name. A missing one is an error, as it would make a comparison unfair."""
-    paired = pair_by_name(names, _maps(folder, list_files(folder)[0])[0])
-    if missing := [name for name in names if name not in paired]:
+    """The map of each name, as a grey PNG. A missing one is an error, as it would make a comparison unfair."""
+    files, _ = list_files(folder)
+    maps, _ = _maps(folder, files)
+    paired = pair_by_name(names, maps)
+    missing = [name for name in names if name not in paired]
+    if missing:
         raise CamoflowError(
             f"'{folder}' lacks maps for {len(missing)} of the {len(names)} images, such as '{missing[0]}'."
         )
-    return (read_source(folder / paired[name]) for name in names)
+    return in_threads(lambda name: encode_png(_decoded(folder / paired[name], decode_map)), names)
 
 
 def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:
@@ -85,6 +95,14 @@ def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:
             elif len(namesakes) == len(offered[stem]) == 1:
                 paired[name] = offered[stem][0]
     return paired
+
+
+def _decoded(file: Path, decode: Callable[[bytes], Decoded]) -> Decoded:
+    try:
+        return decode(read_source(file))
+    except UnreadableImage as error:
+        # Leaving it out would change the score.
+        raise CamoflowError(f"'{file}' cannot be scored: {error}. Replace or remove it.") from error
 
 
 def _maps(folder: Path, files: Sequence[str]) -> tuple[dict[str, str], list[Finding]]:

@@ -14,6 +14,7 @@ from camoflow.components.datasets.names import as_text
 from camoflow.components.datasets.sample import Dataset, some_of_each
 from camoflow.components.errors import CamoflowError, require
 from camoflow.components.imaging.video import check_every, is_video_file
+from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import Work
 from camoflow.flows.execution.workers import on_workers
 from camoflow.flows.inputs.publishing import Published, publish
@@ -34,6 +35,8 @@ class ReadingOptions:
     split: str | None = None
     keep_non_camouflaged: bool = False
     every: float | None = None
+    unlabelled: str | None = None
+    trust: bool = False
 
     def as_stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "every" or value}
@@ -59,10 +62,14 @@ def ingest_source(workspace: Workspace, source: Source, name: str, options: Read
     def contract(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_ingested
 
-        return check_ingested(dataset, workspace.store.blobs, decoded=True)
+        doubts = None if options.trust else built.doubts
+        return check_ingested(dataset, workspace.store.blobs, decoded=True, doubts=doubts)
 
     path = source if is_remote(source) else as_text(str(root))
     origin = {"step": "ingest", "path": path, "settings": options.as_stored()}
+    if built.dataset.numbering.classes:
+        # Ids are no part of the version, so this is what publishes a source in which only they have changed.
+        origin["ids"] = digest(vars(built.dataset.numbering))[:16]
     return publish(workspace.store, name, built, origin, contract)
 
 
@@ -70,7 +77,9 @@ def ingest_source(workspace: Workspace, source: Source, name: str, options: Read
 def read_source_again(workspace: Workspace, entry: DatasetVersion) -> Built:
     """What the folder of an ingested version holds now. Its files are stored, and nothing is published."""
     root = local_path(workspace, entry.origin["path"])
-    return _read(workspace, root, ReadingOptions(**entry.origin["settings"]))
+    # A version that was stored without this setting took every unlabelled image for background.
+    settings = {"unlabelled": "background", **entry.origin["settings"]}
+    return _read(workspace, root, ReadingOptions(**settings))
 
 
 def local_path(workspace: Workspace, source: Source) -> Path:
@@ -91,6 +100,7 @@ def _read(workspace: Workspace, root: Path, options: ReadingOptions) -> Built:
         split=options.split,
         keep_non_camouflaged=options.keep_non_camouflaged,
         every=seconds,
+        unlabelled=options.unlabelled,
         run=on_workers(workspace, partial(_reader, folder, seconds)),
     )
 

@@ -1,92 +1,141 @@
-"""YOLO text: a class number, then a box, four corners or an outline, all as shares of the image."""
+"""YOLO text, as Ultralytics writes it: one file an image, and one object a row, in shares of the image.
 
-from collections.abc import Mapping, Sequence
+A row is a class number, then a box (centre, width, height) or an outline, then keypoints if it is a pose, then
+optionally a confidence, then optionally a track's id.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import yaml
-
+from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
     NORMALISED,
     BadLabel,
     Labels,
     box_around,
+    is_number,
+    labels_or_fault,
     numbers,
     parse_lines,
     read_label_file,
-    text_lines,
 )
-from camoflow.components.datasets.names import as_text, split_named
-from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.errors import CamoflowError
+from camoflow.components.datasets.sample import Classes, Sample
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.support.yaml_files import parse_yaml
 
-NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml", "classes.txt", "obj.names")
-_MAX_NAME_FILE_BYTES = 1_000_000
-
-
-def parse_yolo(data: bytes, names: Mapping[int, str]) -> Labels:
-    """With no `names`, a class is called by its number."""
-    return Labels(parse_lines(data, partial(_box, names=names)), NORMALISED)
+_MAX_SHARE = 2  # a box may leave its image, but a larger value is taken for pixels
+_MAX_GAP_FILLED = 10_000
 
 
-def class_names(root: Path, files: Sequence[str]) -> dict[int, str]:
-    """From the dataset's topmost list of names, else from one just above it if it is a split. Paths are ignored."""
-    inside = sorted(
-        (file for file in files if file.rpartition("/")[2].lower() in NAME_FILES), key=lambda f: f.count("/")
-    )
-    above = [root.parent / name for name in NAME_FILES] if split_named(root.name) else []
-    for file in [*(root / file for file in inside), *filter(Path.is_file, above)]:
-        try:
-            data = read_label_file(file, _MAX_NAME_FILE_BYTES)
-            if file.suffix.lower() not in (".yaml", ".yml"):
-                return dict(enumerate(line.strip() for line in text_lines(data) if line.strip()))
-            description = parse_yaml(data, str(file))
-            names = description.get("names") if isinstance(description, dict) else None
-            if isinstance(names, list | dict):
-                pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-                if any(isinstance(name, list | dict) for _, name in pairs):
-                    raise BadLabel("a name is a list or a mapping")
-                return {int(numbers([number])[0]): as_text(str(name)) for number, name in pairs}
-        except BadLabel as error:
-            raise CamoflowError(f"The class names in '{file}' cannot be read: {error}.") from error
-    return {}
+@dataclass(frozen=True, kw_only=True)
+class RowForm:
+    """What a row's length alone cannot tell."""
+
+    keypoint_values: int = 0
+    is_tracked: bool = False
+
+
+_PLAIN = RowForm()
+
+
+def read_yolo(files: LabelFiles) -> Iterator[Labels]:
+    for folder in files.text_folders("yolo"):
+        description = files.descriptions.of_folder(folder.path)
+        form = _form_of(folder.rows, description.keypoint_values)
+        found = [
+            labels_or_fault(partial(_read_file, files.root / file, description.names, form), file)
+            for file in folder.files
+        ]
+        unnamed = () if description.names else {int(box.label) for labels in found for box in labels.boxes}
+        classes = _without_gaps(description.names or {number: str(number) for number in unnamed})
+        yield from (replace(labels, classes=classes) for labels in found)
+
+
+def parse_yolo(data: bytes, names: Mapping[int, str], form: RowForm = _PLAIN) -> Labels:
+    """One file. With no `names`, a class is called by its number."""
+    return Labels(boxes=parse_lines(data, partial(_box, names=names, form=form)), frame=NORMALISED)
 
 
 def as_yolo(sample: Sample, labels: Sequence[str]) -> str:
-    lines = []
+    """A sample's boxes as rows. A class's number is its position in `labels`."""
+    rows = []
     for box in sample.boxes:
-        left, top, right, bottom = (
-            edge / side for edge, side in zip(box.xyxy, (sample.width, sample.height) * 2, strict=True)
-        )
+        left, right = (x / sample.width for x in box.xyxy[0::2])
+        top, bottom = (y / sample.height for y in box.xyxy[1::2])
         shares = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
-        lines.append(f"{labels.index(box.label)} {' '.join(f'{share:.8f}' for share in shares)}\n")
-    return "".join(lines)
+        rows.append(f"{labels.index(box.label)} {' '.join(f'{share:.8f}' for share in shares)}\n")
+    return "".join(rows)
 
 
-def yolo_description(dataset: Dataset) -> str:
-    """Names only those splits that have a folder of their own, so that no tool validates on its training data."""
-    folders = {sample.split: f"images/{sample.name.partition('/')[0]}" for sample in dataset.samples
-               if sample.split and split_named(sample.name.partition("/")[0])}  # fmt: skip
-    splits = {"val" if split == "validation" else split: folder for split, folder in folders.items()}
-    return yaml.safe_dump(
-        {**(splits or {"train": "images"}), "names": dict(enumerate(dataset.labels))}, sort_keys=False
-    )
+def _read_file(file: Path, names: Mapping[int, str], form: RowForm) -> Labels:
+    return parse_yolo(read_label_file(file), names, form)
 
 
-def _box(words: list[str], names: Mapping[int, str]) -> Box:
+def _without_gaps(names: Mapping[int, str]) -> Classes:
+    """YOLO numbers its classes from 0 with none missing, so the missing ones are called by their numbers."""
+    gaps = {number: str(number) for number in range(min(max(names, default=0), _MAX_GAP_FILLED))}
+    return tuple(sorted({**gaps, **names}.items()))
+
+
+def _form_of(rows: list[list[str]], keypoint_values: int) -> RowForm:
+    numeric = [[float(word) for word in words[1:]] for words in rows if len(words) > 1 and all(map(is_number, words))]
+    if not keypoint_values:
+        keypoint_values = next((len(values) - 4 for values in numeric if _has_visibility_flags(values)), 0)
+    # A last value of 1 may be a track's id or a point on the image's edge. In tracks, every row ends in an id.
+    all_end_in_ids = bool(numeric) and all(values[-1] >= 1 and values[-1].is_integer() for values in numeric)
+    are_short = all(len(values) <= 6 for values in numeric)
+    is_tracked = all_end_in_ids and (are_short or any(values[-1] > 1 for values in numeric))
+    return RowForm(keypoint_values=keypoint_values, is_tracked=is_tracked)
+
+
+def _has_visibility_flags(values: Sequence[float]) -> bool:
+    """Whether a box is followed by points that each end in 0, 1 or 2. No outline has a coordinate of 2."""
+    flags = set(values[6::3])
+    return len(values) % 3 == 1 and 2 in flags and flags <= {0, 1, 2}
+
+
+def _box(words: list[str], names: Mapping[int, str], form: RowForm) -> Box:
     number, *values = numbers(words)
     if number < 0 or not number.is_integer() or (names and int(number) not in names):
-        raise BadLabel(
-            f"the class is {words[0]}; expected {'one of ' + str(sorted(names)) if names else 'a whole number'}"
-        )
+        expected = f"one of {sorted(names)}" if names else "a whole number"
+        raise BadLabel(f"the class is {words[0]}; expected {expected}")
     label = names.get(int(number), str(int(number)))
     if len(values) < 4:
         raise BadLabel(f"expected a class and at least four numbers, but found {len(words)} values")
-    if max(values) > 2:
-        raise BadLabel(f"the value {max(values):g} looks like pixels; expected shares of the image, from 0 to 1")
-    if len(values) > 5:
-        return box_around([tuple(values)], label)
-    x, y, width, height = values[:4]  # a fifth value is a predictor's confidence
+
+    shape, ending = _split_pose(values, form.keypoint_values) if form.keypoint_values else _split_shape(values, form)
+    if max(shape) > _MAX_SHARE:
+        raise BadLabel(f"the value {max(shape):g} looks like pixels; expected shares of the image, from 0 to 1")
+    if not _is_confidence_and_id(ending):
+        found = " ".join(f"{value:g}" for value in ending)
+        raise BadLabel(f"it ends in {found}; expected a confidence from 0 to 1, a track's id, or both")
+    if len(shape) > 4:
+        return box_around([tuple(shape)], label)
+    x, y, width, height = shape
     return Box((x - width / 2, y - height / 2, x + width / 2, y + height / 2), label)
+
+
+def _split_pose(values: list[float], keypoint_values: int) -> tuple[list[float], list[float]]:
+    """A row's box, and what follows its keypoints."""
+    length = 4 + keypoint_values
+    if len(values) != 4 and not length <= len(values) <= length + 2:
+        raise BadLabel(f"expected a class, a box and {keypoint_values} keypoint values, but found {len(values) + 1}")
+    return values[:4], values[length:]
+
+
+def _split_shape(values: list[float], form: RowForm) -> tuple[list[float], list[float]]:
+    """A row's box or outline, and what follows it. Coordinates come in pairs, so an odd value out is none."""
+    last = values[-1]
+    if len(values) % 2:
+        return values[:-1], values[-1:]
+    if len(values) > 4 and last.is_integer() and (last > 1 or form.is_tracked):
+        return values[:-2], values[-2:]
+    return values, []
+
+
+def _is_confidence_and_id(ending: list[float]) -> bool:
+    if len(ending) == 2:
+        confidence, track = ending
+        return 0 <= confidence <= 1 and track.is_integer()
+    return all(0 <= value <= 1 or value.is_integer() for value in ending)

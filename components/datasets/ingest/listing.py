@@ -7,7 +7,6 @@ from pathlib import Path
 from camoflow.components.datasets.names import folder_role, split_named
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
-from camoflow.components.imaging.images import IMAGE_SUFFIXES
 
 MAX_DEPTH = 32
 MAX_LINKS_TO_A_FOLDER = 16
@@ -96,7 +95,3 @@ def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
             results += [folder + part for part in _RESULTS]
     result_prefixes = tuple(results)
     return path, [file for file in files if not file.startswith(result_prefixes)], findings
-
-
-def is_image_file(path: str) -> bool:
-    return path[path.rfind(".") :].lower() in IMAGE_SUFFIXES

@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from camoflow.components.datasets.names import MASK_WORDS, split_named, split_of
+from camoflow.components.datasets.names import MASK_WORDS, folder_of, folder_role, split_named, split_of
 
 DIFF_COD_SUFFIX = "-0"
 # Some tools keep the photo's own suffix in its mask's name.
@@ -36,11 +36,12 @@ class Match:
 
 def match_masks(photos: Sequence[Place], masks: Sequence[Place]) -> dict[Place, Match]:
     """For each photo that has any. A mask with the photo's own name and folders comes before a looser match."""
-    matches = _by_path(photos, masks)
-    taken = {mask for match in matches.values() for mask in match.masks}
-    photos_left = [photo for photo in photos if photo not in matches]
-    masks_left = [mask for mask in masks if mask not in taken]
-    return matches | _between_neighbours(photos_left, masks_left)
+    matches: dict[Place, Match] = {}
+    for match in (_by_path, _between_neighbours, _in_subfolders):
+        taken = {mask for found in matches.values() for mask in found.masks}
+        photos_left = [photo for photo in photos if photo not in matches]
+        matches |= match(photos_left, [mask for mask in masks if mask not in taken])
+    return matches
 
 
 def without_mask_suffix(name: str) -> str:
@@ -116,6 +117,25 @@ def _between_neighbours(photos: Sequence[Place], masks: Sequence[Place]) -> dict
                 break
     photos_per_key = Counter(keys.values())
     return {photo: Match(masks=masks_by_key[key], contested=photos_per_key[key] > 1) for photo, key in keys.items()}
+
+
+def _in_subfolders(photos: Sequence[Place], masks: Sequence[Place]) -> dict[Place, Match]:
+    """Masks one folder further down than their photos, as `annotations/trimaps/a.png` is for `images/a.jpg`."""
+    lifted = {}
+    for mask in masks:
+        folder, _, stem = mask.name.rpartition("/")
+        if folder and folder_role(folder_of(folder_of(mask.file)))[1] in MASK_WORDS:
+            lifted[replace(mask, name=f"{folder_of(folder)}/{stem}".removeprefix("/"))] = mask
+    matches = {}
+    for photo, match in _by_path(photos, list(lifted)).items():
+        own = [lifted[mask] for mask in match.masks]
+        split = split_of(photo.name)
+        if split:
+            # A mask in one split's folder is never for a photo in another's.
+            own = [mask for mask in own if split_of(mask.name) in (None, split)]
+        if own:
+            matches[photo] = replace(match, masks=own)
+    return matches
 
 
 def _neighbourhood(place: Place) -> tuple[object, ...]:

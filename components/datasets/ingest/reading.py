@@ -11,10 +11,11 @@ from camoflow.components.datasets.ingest.fitting import BOXES_NOT_TURNED, fit_bo
 from camoflow.components.datasets.ingest.layout import Entry
 from camoflow.components.datasets.ingest.pairing import DIFF_COD_SUFFIX
 from camoflow.components.datasets.names import cod10k_category, stem_of
+from camoflow.components.datasets.plausibility import doubts_about_boxes, doubts_about_image, doubts_about_mask
 from camoflow.components.datasets.sample import Finding, Sample
 from camoflow.components.imaging.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
 from camoflow.components.imaging.masks import LabelMisfit, encode_mask, read_mask
-from camoflow.components.imaging.video import frames_of, is_video_file
+from camoflow.components.imaging.video import HDR, frames_of, is_video_file
 from camoflow.components.support.resumable import Work
 from camoflow.components.support.threads import in_threads
 
@@ -22,6 +23,8 @@ DIFF_COD_SIDE = 512
 
 
 def reader(root: Path, every: float, blobs: Blobs) -> Work[Entry, Outcome]:
+    """Reads entries of the folder `root` into `blobs`, taking a video's frames `every` seconds apart."""
+
     def read(entry: Entry) -> Outcome:
         if is_video_file(entry.image_file):
             return _read_video(root, entry, every, blobs)
@@ -31,30 +34,29 @@ def reader(root: Path, every: float, blobs: Blobs) -> Work[Entry, Outcome]:
 
 
 def _read_photo(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
-    findings = []
-    file = entry.image_file
-    mask_png = None
+    file = entry.image_file  # the one that a fault is in
+    mask = None
     try:
         data = read_source(root / file)
         image = preview_image(data)
-        if not file.lower().endswith(FORMAT_SUFFIXES[image.format]):
-            findings.append(Finding(file, "repaired", "wrong_suffix", f"it is a {image.format} file; read as such"))
         boxes, repairs = fit_boxes(entry.boxes, entry.frame, image, entry.drawn_unturned)
-        findings += [Finding(file, "marked" if r[0] == BOXES_NOT_TURNED else "repaired", *r) for r in repairs]
+        findings = _image_findings(file, image) + doubts_about_boxes(file, boxes)
+        for fault, detail in repairs:
+            findings.append(Finding(file, "marked" if fault == BOXES_NOT_TURNED else "repaired", fault, detail))
         is_diff_cod = entry.name.endswith(DIFF_COD_SUFFIX) and image.width == image.height == DIFF_COD_SIDE
         if entry.mask_file:
             file = entry.mask_file
-            mask, repairs = read_mask(read_source(root / file))
-            mask, fitted = fit_mask(mask, image, any_aspect=is_diff_cod)
-            findings += [Finding(file, "repaired", *repair) for repair in repairs + fitted]
-            mask_png = encode_mask(mask)
+            mask = fit_mask(read_mask(read_source(root / file)), image, any_aspect=is_diff_cod)
+            findings += [Finding(file, "repaired", fault, detail) for fault, detail in mask.repairs]
+            findings += doubts_about_mask(file, mask.object)
     except UnreadableImage as error:
         return Outcome(None, (Finding(file, "set_aside", "undecodable", str(error)),))
     except LabelMisfit as error:
         return Outcome(None, (Finding(file, "set_aside", "label_misfit", str(error)),))
     sample = replace(
         _kept(entry, data, image, blobs),
-        mask=blobs.add(mask_png) if mask_png else None,
+        mask=blobs.add(encode_mask(mask.object)) if mask else None,
+        void=blobs.add(encode_mask(mask.void)) if mask and mask.void is not None else None,
         boxes=boxes,
         category=cod10k_category(stem_of(entry.image_file)),
         original=entry.name.removesuffix(DIFF_COD_SUFFIX) if is_diff_cod else None,
@@ -62,18 +64,39 @@ def _read_photo(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
     return Outcome(sample, tuple(findings))
 
 
+def _image_findings(file: str, image: Preview) -> list[Finding]:
+    findings = doubts_about_image(file, image.grey)
+    if not file.lower().endswith(FORMAT_SUFFIXES[image.format]):
+        findings.append(Finding(file, "repaired", "wrong_suffix", f"it is a {image.format} file; read as such"))
+    if image.stretched_from:
+        low, high = image.stretched_from
+        detail = f"its values run only from {low:g} to {high:g}; that range was stretched from black to white"
+        findings.append(Finding(file, "repaired", "pixel_range", detail))
+    return findings
+
+
 def _read_video(root: Path, entry: Entry, every: float, blobs: Blobs) -> Outcome:
+    file = entry.image_file
     frames = []
+    findings = []
+    notes: dict[str, str] = {}
     try:
-        for name, data in frames_of(root / entry.image_file, entry.name, every):
+        for name, data in frames_of(root / file, entry.name, every, notes):
             frames.append(_kept(replace(entry, name=name), data, preview_image(data), blobs))
     except UnreadableImage as error:
-        return Outcome(None, (Finding(entry.image_file, "set_aside", "undecodable", str(error)),), frames=tuple(frames))
-    return Outcome(None, frames=tuple(frames))
+        findings.append(Finding(file, "set_aside", "undecodable", str(error)))
+    for fault, detail in notes.items():
+        findings.append(Finding(file, "repaired" if fault == HDR else "marked", fault, detail))
+    return Outcome(None, tuple(findings), frames=tuple(frames))
 
 
 def _kept(entry: Entry, data: bytes, image: Preview, blobs: Blobs) -> Sample:
-    suffix = FORMAT_SUFFIXES[image.format][0]
     return Sample(
-        entry.name, blobs.add(data), suffix, image.width, image.height, thumbprint(image.grey), split=entry.split
+        name=entry.name,
+        image=blobs.add(data),
+        suffix=FORMAT_SUFFIXES[image.format][0],
+        width=image.width,
+        height=image.height,
+        thumbprint=thumbprint(image.grey),
+        split=entry.split,
     )

@@ -21,19 +21,30 @@ commands.add_typer(generate, name="generate", rich_help_panel=_HEADING)
 def ingest(
     path: Annotated[str, Argument(help="A folder or s3:// prefix of images, with or without labels; or a video.")],
     name: options.Name,
-    format: Annotated[str, Option(help="auto, images, masks, coco, yolo, dota or voc.")] = "auto",
+    format: Annotated[
+        str, Option(help="auto, images, masks, coco, yolo, dota, voc, cvat, labelme, labelstudio or csv.")
+    ] = "auto",
     split: Annotated[str | None, Option(help="Take only this split: train, validation or test.")] = None,
     keep_non_camouflaged: Annotated[
         bool, Option("--keep-non-camouflaged", help="Keep COD10K's NonCAM images.")
     ] = False,
     every: options.Every = None,
+    unlabelled: Annotated[str | None, Option(help="What images with no box labels are: background or skip.")] = None,
+    trust: Annotated[bool, Option("--trust", help="Publish data that looks implausible.")] = False,
     json: options.Json = False,
 ) -> None:
     """Recognise a folder's layout, check it, and store a version."""
     report(
         json,
         lambda: camoflow.ingest(
-            path, name, format=format, split=split, keep_non_camouflaged=keep_non_camouflaged, every=every
+            path,
+            name,
+            format=format,
+            split=split,
+            keep_non_camouflaged=keep_non_camouflaged,
+            every=every,
+            unlabelled=unlabelled,
+            trust=trust,
         ),
         show_published,
     )

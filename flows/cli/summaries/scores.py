@@ -7,8 +7,10 @@ from camoflow.flows.cli.output import grid, say, show_findings
 
 if TYPE_CHECKING:
     from camoflow.components.reports.tables import Table
-    from camoflow.components.scoring.map_files import Scored
+    from camoflow.components.scoring.scored import Scored
     from camoflow.flows.steps.evaluate import Evaluation
+
+_MAIN_METRICS = ("images", "objects", "ap50", "ap", "recall", "s_measure", "weighted_f", "mean_e", "mae")
 
 
 def show_table(table: "Table") -> None:
@@ -35,6 +37,12 @@ def show_evaluation(evaluation: "Evaluation") -> None:
 
 def show_scored(scored: "Scored") -> None:
     show_findings(scored.findings)
-    show_metrics({"score": {"images": scored.images, **scored.metrics}})
+    show_metrics({"all sets together" if scored.by_set else "score": {"images": scored.images, **scored.metrics}})
+    for heading, parts in (("test set", scored.by_set), ("class", scored.by_class)):
+        if parts:
+            names = [name for name in _MAIN_METRICS if any(name in metrics for metrics in parts.values())]
+            say("", grid([heading, *names], [[part, *map(metrics.get, names)] for part, metrics in parts.items()]))
+    if len(scored.by_class) > 1:
+        say(f"The first table is the mean over these {len(scored.by_class)} classes.")
     if "s_measure" in scored.metrics:
         say("As the benchmark demands, each map was stretched to the full range first.")

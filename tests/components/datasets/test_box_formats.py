@@ -49,7 +49,8 @@ def coco(annotation, file_name="a.png", size=(96, 64)):
     ],
 )
 def test_every_format_gives_the_same_box_and_keeps_backgrounds(tmp_path, blobs, labels):
-    built = read_folder(write(tmp_path, {"images/a.png": photo(0), "images/b.png": photo(1), **labels}), blobs)
+    folder = write(tmp_path, {"images/a.png": photo(0), "images/b.png": photo(1), **labels})
+    built = read_folder(folder, blobs, unlabelled="background")
     labelled, background = built.dataset.samples
     assert [(list(box.xyxy), box.label) for box in labelled.boxes] == [(BOX, "plastic bottle")]
     assert background.boxes == ()
@@ -78,7 +79,10 @@ def test_run_lengths_keep_holes_and_parts_through_import_and_export(tmp_path, bl
     assert export_coco(dataset, blobs, tmp_path / "coco") == []
     exported = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"][0]
     assert (coco_mask.decode(exported["segmentation"]) == ring()).all()
-    assert [finding.fault for finding in export_yolo(dataset, blobs, tmp_path / "yolo")] == ["shape_lost"]
+    assert [finding.fault for finding in export_yolo(dataset, blobs, tmp_path / "yolo")] == [
+        "shape_lost",
+        "no_validation",
+    ]
 
 
 def test_two_parts_are_one_mask_as_polygons_or_as_run_lengths(tmp_path, blobs):
@@ -142,9 +146,8 @@ def test_labels_pull_in_nothing_from_outside_and_broken_json_is_refused(tmp_path
         tmp_path,
         {"secret.png": photo(1), "set/a.png": photo(0), "set/all.json": coco({"bbox": [1, 1, 9, 9]}, "../secret.png")},
     )
-    built = read_folder(tmp_path / "set", blobs)
-    assert [sample.name for sample in built.dataset.samples] == ["a"]
-    assert "unpaired_label" in {finding.fault for finding in built.findings}
+    with pytest.raises(CamoflowError, match="no label names an image"):
+        read_folder(tmp_path / "set", blobs)
     with pytest.raises(CamoflowError, match="not valid JSON"):
         read_folder(write(tmp_path / "set", {"all.json": '{"images": ['}), blobs)
 
