@@ -30,7 +30,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 # FiftyOne brings MongoDB only on some systems. Everything but `browse` works without it.
 $(VENV)/.mongodb: | $(VENV)/.installed
-	@if $(BIN)/python -c 'from camoflow.infra.mongodb import find_mongod; exit(not find_mongod())'; then touch $@; \
+	@if $(BIN)/python -c 'from camoflow.infra.services.mongodb import find_mongod; exit(not find_mongod())'; then touch $@; \
 	elif command -v micromamba >/dev/null; then \
 		micromamba create --yes --quiet --prefix $(abspath $(VENV))/mongodb --override-channels -c conda-forge mongodb && touch $@; \
 	else echo "No MongoDB found, so 'camoflow browse' will not work. Install micromamba and run 'make setup' again."; fi
