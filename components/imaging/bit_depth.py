@@ -1,5 +1,7 @@
 """Pixels of more than eight bits, brought to eight so that what they show stays visible."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +28,14 @@ def range_to_stretch(values: NDArray[np.generic]) -> ValueRange | None:
 
 def to_eight_bits(values: NDArray[np.generic], stretched_from: ValueRange | None = None) -> NDArray[np.uint8]:
     """Scale by the values' type, or stretch a range of them from black to white."""
-    finite = np.nan_to_num(values).astype(np.float64)
+    finite: NDArray[Any] = np.nan_to_num(values)
     if stretched_from:
         low, high = stretched_from
-        return np.asarray((finite.clip(low, high) - low) * (255 / (high - low))).round().astype(np.uint8)
+        return (
+            np.asarray((finite.astype(np.float64).clip(low, high) - low) * (255 / (high - low)))
+            .round()
+            .astype(np.uint8)
+        )
     white = _nominal_white(values)
     scale = 255 if white == 1 else 256 / (white + 1)
     return np.asarray(finite.clip(0, white) * scale).clip(0, 255).astype(np.uint8)

@@ -12,13 +12,14 @@ from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
     MAX_DATASET_LABEL_BYTES,
     NORMALISED,
-    UNNAMED,
     BadLabel,
     Labels,
     as_difficult,
+    class_name,
     decode_text,
     flag,
     frame_of,
+    is_number,
     labels_or_fault,
     numbers,
     read_label_file,
@@ -148,7 +149,7 @@ def _read_table(text: str, header: _Header, file: str) -> Iterator[Labels]:
         row = _Row(line=reader.line_num, cells=by_meaning, is_too_long=any(padded[header.length :]))
         if by_meaning["image"]:
             rows_by_image[as_text(by_meaning["image"])].append(row)
-        elif _has_box(row, header):
+        elif any(is_number(by_meaning[meaning]) for meaning in header.geometry):
             raise BadLabel(f"line {row.line} has a box but names no image")
 
     found = []
@@ -191,7 +192,7 @@ def _box(cells: dict[str, str], geometry: tuple[str, ...]) -> Box:
         xyxy = (first - third / 2, second - fourth / 2, first + third / 2, second + fourth / 2)
     else:
         xyxy = (first, second, first + third, second + fourth)
-    box = rotated_box(Box(xyxy, as_text(cells.get("label") or UNNAMED)), _number(cells.get("rotation") or "0"))
+    box = rotated_box(Box(xyxy, class_name(cells.get("label"))), _number(cells.get("rotation") or "0"))
     # Open Images writes -1 where it does not know.
     is_crowd = cells.get("crowd") != "-1" and flag(cells.get("crowd"))
     box = replace(box, crowd=is_crowd, kept=flag(cells.get("kept") or True))

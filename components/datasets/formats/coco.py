@@ -13,6 +13,7 @@ from camoflow.components.datasets.formats.labels import (
     Labels,
     as_difficult,
     box_around,
+    class_name,
     flag,
     following,
     frame_of,
@@ -132,8 +133,8 @@ def _annotation(box: Box, image: CocoImage) -> dict[str, Any]:
 def _names(document: dict[str, Any]) -> dict[int | str, str]:
     names = {}
     for category in document.get("categories") or ():
-        name = category["id"] if category.get("name") in (None, "") else category["name"]
-        names[coco_id(category["id"])] = as_text(str(name)).strip()
+        number = coco_id(category["id"])
+        names[number] = class_name(category.get("name"), unnamed=str(number))
     return names
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
-    UNNAMED,
     BadLabel,
     Labels,
     as_difficult,
     box_around,
+    class_name,
     ellipse_box,
     flag,
     following,
@@ -33,7 +33,7 @@ _SHAPES = ("box", "polygon", "ellipse", "mask")
 def read_cvat(files: LabelFiles) -> Iterator[Labels]:
     xml_files = files.ending_in(".xml")
     for file, root in files.documents("cvat", xml_files):
-        names = [(name.text or "").strip() for name in root.findall("meta/*/labels/label/name")]
+        names = [class_name(name.text) for name in root.findall("meta/*/labels/label/name")]
         classes = tuple(enumerate(dict.fromkeys(names), start=1))
         for image in root.findall("image"):
             labels = labels_or_fault(partial(_labels, image), file, image.get("name", ""))
@@ -57,7 +57,7 @@ def _labels(image: Element) -> Labels:
 
 
 def _box(shape: Element, frame: tuple[int, int] | None) -> Box | None:
-    label = shape.get("label", UNNAMED).strip()
+    label = class_name(shape.get("label"))
     (degrees,) = numbers([shape.get("rotation") or 0])
     if shape.tag == "box":
         left, top, right, bottom = numbers(shape.attrib[edge] for edge in ("xtl", "ytl", "xbr", "ybr"))

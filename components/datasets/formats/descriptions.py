@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from camoflow.components.datasets.formats.labels import BadLabel, decode_text, numbers, read_label_file
-from camoflow.components.datasets.names import as_text, folder_of, shared_folders, split_named
+from camoflow.components.datasets.formats.labels import BadLabel, class_name, decode_text, numbers, read_label_file
+from camoflow.components.datasets.names import folder_of, shared_folders, split_named
 from camoflow.components.datasets.sample import Split
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.yaml_files import parse_yaml
@@ -97,7 +97,7 @@ def _read(root: Path, file: str) -> Description:
     try:
         data = read_label_file(root / file, _MAX_BYTES)
         if not file.lower().endswith(_YAML):
-            lines = [line.strip() for line in decode_text(data).splitlines()]
+            lines = [class_name(line, unnamed="") for line in decode_text(data).splitlines()]
             return Description(file=file, names=dict(enumerate(filter(None, lines))))
         document = parse_yaml(data, str(root / file))
         if not isinstance(document, dict):
@@ -122,7 +122,7 @@ def _names(names: Any) -> dict[int, str]:
     for number, name in names.items() if isinstance(names, dict) else enumerate(names):
         if isinstance(name, list | dict):
             raise BadLabel("a name is a list or a mapping")
-        by_number[int(numbers([number])[0])] = as_text(str(name))
+        by_number[int(numbers([number])[0])] = class_name(name, unnamed=str(number))
     return by_number
 
 

@@ -36,6 +36,16 @@ class TextFolder:
     format: str | None
     is_paired: bool  # whether any of its files has an image's name
 
+    @property
+    def could_be_either(self) -> bool:
+        """Whether it holds labels that are not plainly YOLO or DOTA: empty, faulty, or pixels with no class name."""
+        if not self.is_paired:
+            return False
+        if self.format is None:
+            is_prose = bool(self.rows) and not any(words[0][0].isdecimal() for words in self.rows)
+            return not is_prose
+        return self.format == "yolo" and _are_in_pixels(self.rows)
+
 
 def load_json(data: bytes) -> Any:
     try:
@@ -96,9 +106,7 @@ class LabelFiles:
         """The folders of text labels in `format`. Text declares nothing, so each is judged by many rows at once."""
         is_wanted = self.chosen == format or any(folder.format == format for folder in self._text_folders)
         for folder in self._text_folders:
-            # Empty or unreadable files could be in either format, and so could rows of pixels with no class name.
-            is_open = folder.format is None or (folder.format == "yolo" and _are_in_pixels(folder.rows))
-            if folder.format == format or (is_wanted and is_open and folder.is_paired):
+            if folder.format == format or (is_wanted and folder.could_be_either):
                 yield folder
 
     @cached_property
@@ -140,10 +148,11 @@ class LabelFiles:
 def _format_of_rows(rows: list[list[str]], folder: str) -> str | None:
     by_name = _FORMAT_OF_FOLDER.get(folder_role(folder)[1])
     votes = Counter(filter(None, map(format_of_row, rows)))
-    if not votes:
+    commonest, count = votes.most_common(1)[0] if votes else (None, 0)
+    # A stray line of notes may look like a format that is only named, and must not stop the work.
+    if commonest not in ("yolo", "dota") and count <= len(rows) / 2:
         # A folder that is named for labels is read as such, so that its faults are reported line by line.
         return by_name
-    commonest = votes.most_common(1)[0][0]
     has_numbered_classes = commonest == "yolo" and by_name == "dota" and _are_in_pixels(rows)
     return "dota" if has_numbered_classes else commonest
 

@@ -7,10 +7,10 @@ from typing import Any
 from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
     NORMALISED,
-    UNNAMED,
     BadLabel,
     Labels,
     box_around,
+    class_name,
     ellipse_box,
     flag,
     following,
@@ -78,7 +78,7 @@ def _box(region: dict[str, Any], frame: tuple[int, int]) -> Box:
     if "rle" in region:
         raise BadLabel("it has a brush label; export those from Label Studio as PNG masks")
     names = [name for key, value in region.items() if key.endswith("labels") for name in value]
-    label = as_text(str(names[0])).strip() if names else UNNAMED
+    label = class_name(names[0] if names else None)
     if "points" in region:
         return box_around([tuple(value for x, y in region["points"] for value in in_pixels(x, y))], label)
     (degrees,) = numbers([region.get("rotation") or 0])

@@ -9,11 +9,11 @@ from typing import Any
 
 from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
-    UNNAMED,
     BadLabel,
     Labels,
     as_difficult,
     box_around,
+    class_name,
     ellipse_box,
     flag,
     following,
@@ -70,7 +70,7 @@ def _joined(parts: list[Box]) -> Box:
 
 
 def _box(shape: dict[str, Any], kind: str, frame: tuple[int, int] | None) -> Box | None:
-    label = as_text(str(shape.get("label") or UNNAMED)).strip()
+    label = class_name(shape.get("label"))
     coordinates = numbers(value for x, y in shape["points"] for value in (x, y))
     xs, ys = coordinates[0::2], coordinates[1::2]
     if kind == "rectangle":

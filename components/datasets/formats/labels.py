@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from camoflow.components.datasets.names import as_text
 from camoflow.components.datasets.sample import Classes, Split
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.shapes import Box
@@ -127,6 +128,12 @@ def flag(value: object) -> bool:
     if text not in _YES and text not in _NO:
         raise BadLabel(f"expected 0 or 1, but found {value!r:.40}")
     return text in _YES
+
+
+def class_name(value: object, unnamed: str = UNNAMED) -> str:
+    """A class's name without what cannot be seen, such as a spreadsheet's no-break spaces."""
+    name = "" if value is None else as_text(str(value))
+    return name.replace("\xa0", " ").replace("\0", "").strip() or unnamed
 
 
 def frame_of(width: object, height: object) -> tuple[int, int] | None:

@@ -5,6 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from camoflow.components.datasets.formats.labels import is_number
+from camoflow.components.datasets.names import is_image_file
 
 _BY_SUFFIX = {".tfrecord": "TFRecord", ".tfrecords": "TFRecord", ".ndjson": "NDJSON", ".odgt": "ODGT"}
 # The keys that a JSON file has at its top, or in its first record if it is a list.
@@ -28,7 +29,7 @@ _RECORD_KEYS = {
     "COCO results": {"image_id", "bbox"},
 }
 _VIA_RECORD_KEYS = {"filename", "regions"}
-_TRACK_ROW = re.compile(r"(-?\d+(\.\d+)?,){7,9}-?\d+(\.\d+)?,?")
+_TRACK_ROW = re.compile(r"\d+,-?\d+(,-?\d+(\.\d+)?){6,8},?")
 _PATH_WITH_BOXES = re.compile(r"\S+\.(jpe?g|png)( (\d+,){4}\d+)+", re.IGNORECASE)
 
 
@@ -62,9 +63,11 @@ def format_of_row(words: list[str]) -> str | None:
         return "yolo"
     if len(words) >= 9 and all(are_numbers[:8]) and not are_numbers[8]:
         return "dota"
-    if len(words) in (15, 16) and all(are_numbers[1:]):
+    # Tables of photos' positions look alike, but start with the photo's name.
+    starts_with_class = len(words) > 1 and all(are_numbers[1:]) and not is_image_file(words[0])
+    if starts_with_class and len(words) in (15, 16):
         return "KITTI text"
-    if len(words) == 5 and all(are_numbers[1:]):
+    if starts_with_class and len(words) == 5:
         return "text rows of a class name and four numbers"
     if _TRACK_ROW.fullmatch("".join(words)):
         return "MOT or VisDrone text"

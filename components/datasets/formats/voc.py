@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 from camoflow.components.datasets.formats.label_files import LabelFiles, load_xml
 from camoflow.components.datasets.formats.labels import (
-    UNNAMED,
     BadLabel,
     Labels,
     as_difficult,
+    class_name,
     flag,
     frame_of,
     labels_or_fault,
@@ -44,7 +44,7 @@ def _labels(root: Element) -> Labels:
 
 
 def _box(found: Element) -> Box:
-    label = (found.findtext("name") or UNNAMED).strip()
+    label = class_name(found.findtext("name"))
     if found.find("robndbox") is not None and found.find("bndbox") is None:
         keys = ("cx", "cy", "w", "h", "angle")
         x, y, width, height, radians = numbers(found.findtext(f"robndbox/{key}") for key in keys)

@@ -1,7 +1,9 @@
 """Which format a folder's box labels are in, and which image each belongs to."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,7 +98,7 @@ def _with_labels(images: Layout, claims: list[tuple[Labels, list[str]]], format:
             if fault:
                 set_aside.setdefault(image, fault)
 
-    findings = [*set_aside.values(), *_unpaired(claims)]
+    findings = [*set_aside.values(), *_unpaired(claims), *_similar_classes(labels_of.values())]
     findings += [Finding(file, "marked", "assumed", remark) for file, remark in files.remarks.items()]
     entries = []
     for entry in images.entries:
@@ -125,6 +127,20 @@ def _fault_of(labels: Labels, image: str, earlier: Labels, is_ambiguous: bool) -
         detail = f"{earlier.source} and {labels.source} label it differently"
         return Finding(image, "set_aside", "ambiguous_name", detail)
     return None
+
+
+def _similar_classes(all_labels: Iterable[Labels]) -> list[Finding]:
+    """Names that people type by hand drift, as `Can` and `can.` do. They stay apart, as they may be meant to."""
+    file_of = {box.label: labels.file for labels in all_labels for box in labels.boxes}
+    first_spelling: dict[str, str] = {}
+    findings = []
+    for name, file in file_of.items():
+        letters = re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
+        other = first_spelling.setdefault(letters, name)
+        if other != name:
+            detail = f"'{name}' and '{other}' were read as two classes; spell them alike if they are one"
+            findings.append(Finding(file, "marked", "similar_classes", detail))
+    return findings
 
 
 def _unpaired(claims: list[tuple[Labels, list[str]]]) -> list[Finding]:

@@ -144,7 +144,9 @@ class _Lists:
             if split != "test" and folder_of(file) in drawn:
                 self.read.add(file)
             elif file not in self.read:
-                yield from ((image, split) for image in self._listed(file))
+                # A name such as train_log.txt only hints at a list.
+                is_sure = split_named(stem_of(file)) is not None
+                yield from ((image, split) for image in self._listed(file, is_sure))
 
     def _described(self, description: Description) -> Iterator[tuple[str, Split]]:
         images: dict[Split, set[str]] = {}
@@ -178,7 +180,7 @@ class _Lists:
         plain: dict[str, Split] = {}
         by_voc_task: defaultdict[str, dict[str, Split]] = defaultdict(dict)
         for file in self.files:
-            if not file.lower().endswith((".txt", ".lst")) or file in label_files:
+            if not file.lower().endswith((".txt", ".lst", ".csv")) or file in label_files:
                 continue
             *folders, _ = file.lower().split("/")
             is_voc = "imagesets" in folders
@@ -199,24 +201,24 @@ class _Lists:
         is_among_labels = folder_role(folder_of(file))[1] in ("labels", "labeltxt")
         return (is_among_labels and not split_named(stem_of(file))) or bool(self._index.beside(file))
 
-    def _listed(self, file: str) -> set[str]:
+    def _listed(self, file: str, is_sure: bool = True) -> set[str]:
+        """The images that a list names. Unless it `is_sure` to be one, most of its lines must name an image."""
         try:
             text = decode_text(read_label_file(self.root / file, MAX_DATASET_LABEL_BYTES))
         except BadLabel as error:
             raise CamoflowError(f"The list of images '{self.root / file}' cannot be read: {error}.") from error
-        images, missing = set(), []
-        for line in text.splitlines():
-            line = line.strip()
-            if line and not line.startswith("#"):
-                found = self._images_on(line, file)
-                images.update(found)
-                if not found:
-                    missing.append(line)
+        lines = [line.strip() for line in text.splitlines()]
+        images_by_line = {line: self._images_on(line, file) for line in lines if line and not line.startswith("#")}
+        missing = [line for line, images in images_by_line.items() if not images]
+        if not is_sure and len(missing) > len(images_by_line) / 2:
+            return set()
         self.read.add(file)
         if missing:
             detail = f"{len(missing)} of its lines name no image here, such as {missing[0]!r:.80}"
             self.findings.append(Finding(file, "marked", "unknown_in_list", detail))
-        return images
+        if not images_by_line:
+            self.findings.append(Finding(file, "marked", "empty_list", "it lists no image, so it declares no split"))
+        return {image for images in images_by_line.values() for image in images}
 
     def _images_on(self, line: str, file: str) -> list[str]:
         """A line may go on after the image's name, with its mask or its class."""

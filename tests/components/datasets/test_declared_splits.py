@@ -35,6 +35,7 @@ DECLARED = {
     | {"ImageSets/Main/trainval.txt": "a\nb.1", "ImageSets/Main/can_test.txt": "a -1", "ImageSets/Layout/val.txt": "a"},
     "masks": MASKS | {f"ImageSets/Segmentation/{split}.txt": stem for stem, split in SIDES},
     "pairs": MASKS | {f"{split}_list.txt": f"images/{stem}.png masks/{stem}.png" for stem, split in SIDES},
+    "tables": MASKS | {f"{split}.csv": f"image,note\n{stem}.png,wet" for stem, split in SIDES},
     "coco": {f"annotations/instances_{split}2017.json": coco({stem: 1}) for stem, split in SIDES},
     "darknet": YOLO | {f"{split}.txt": f"C:\\data\\images\\{stem}.png\n" for stem, split in SIDES},
     "yaml lists": YOLO

@@ -204,8 +204,22 @@ def test_files_that_are_no_labels_leave_a_folder_of_photos_alone(tmp_path):
         "log.csv": "file,lat,lon\na.png,1.5,2",
         "x.yaml": "a: [",
     }
+    others |= {"gps/geo.txt": "a.png 46.8 -91.9 120 0.5", "train_log.txt": "epoch one\na good start\nepoch two"}
     dataset = read(tmp_path, others).dataset
     assert (dataset.kind, len(dataset.samples)) == ("images", 1)
+    assert dataset.samples[0].split is None
+
+
+def test_captions_beside_yolo_labels_are_not_taken_for_faulty_ones(tmp_path):
+    (sample,) = read(tmp_path, {"labels/a.txt": ROW, "captions/a.txt": "A red can."}).dataset.samples
+    assert sample.boxes[0].xyxy == BOX
+
+
+def test_classes_that_differ_only_in_spelling_are_marked(tmp_path):
+    table = "file,class,x1,y1,x2,y2\na.png,tin can,1,1,9,9\na.png,tin\xa0can,2,2,9,9\na.png,Tin can.,3,3,9,9"
+    built = read(tmp_path, {"boxes.csv": table})
+    assert built.dataset.labels == ["Tin can.", "tin can"]
+    assert [finding.fault for finding in built.findings] == ["similar_classes"]
 
 
 def test_each_part_of_a_merged_dataset_keeps_its_own_names(tmp_path):
