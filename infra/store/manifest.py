@@ -35,7 +35,8 @@ def to_parquet(dataset: Dataset) -> bytes:
 def from_parquet(data: bytes) -> Dataset:
     from pyarrow import parquet
 
-    table = parquet.ParquetFile(io.BytesIO(data)).read()
+    # Arrow's threads can let go of a Python file after Python has ended, which aborts a short command.
+    table = parquet.ParquetFile(io.BytesIO(data), pre_buffer=False).read(use_threads=False)
     require_known_format(int(table.schema.metadata[b"camoflow.format"]))
     rows = table.to_pylist()
     parts = {role: _SAMPLES.validate_python([row for row in rows if row["role"] == role]) for role in ROLES}
