@@ -15,6 +15,8 @@ MIN_SALIENT_PHOTOS = 2
 SALIENT_TOLERANCE = 0.01
 _WEIGHT_OF_FLAGGED = 0.25  # flagging four points more of salient objects is as bad as losing one point of S
 
+_IN_WORDS = {"s_measure": "the structure score (S)", "errors": "misses and false alarms per photo"}
+
 Paired = tuple[Mapping[str, float], Mapping[str, float]]  # the new model's and the old one's figure for each photo
 
 
@@ -46,7 +48,9 @@ def judge(metric: str, higher_is_better: bool, scores: Paired, salient_flagged: 
         )
     salient = paired_difference(*salient_flagged) if salient_flagged else None
     figures = {metric: change} | ({"salient_flagged": salient} if salient else {})
-    summary = f"{metric} changed by {change.mean:+.4f} (95%: {change.low:+.4f} to {change.high:+.4f})"
+    summary = (
+        f"{_IN_WORDS.get(metric, metric)} changed by {change.mean:+.4f} (95%: {change.low:+.4f} to {change.high:+.4f})"
+    )
     is_clear_gain = change.low > 0 if higher_is_better else change.high < 0
     if not is_clear_gain:
         return Judgement(False, f"{summary}, which is no gain beyond noise", figures)

@@ -78,6 +78,7 @@ class _OfThisRun(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.flow_run_id = self.flow_run_id
+        record.name = "camoflow"  # a module's whole name takes three lines of the page
         return True
 
 

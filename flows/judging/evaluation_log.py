@@ -29,11 +29,13 @@ def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores
     """One test set's metrics, a table of each image's, and a picture of the worst cases."""
     label = _as_metric_name(test.label)
     run.log_dataset(test.entry, "salient" if salient else "test")
+    headline = headline_metrics(label, scores.metrics)
+    run.log_metrics(headline)
+    Tracker(predictor.workspace).show_as_columns(predictor.task, headline)
     metrics = {**scores.metrics, "images": scores.images, "leaked": len(scores.leaked)}
     if scores.leaked or scores.unchecked:
         metrics |= {f"all_images/{name}": value for name, value in scores.all_images.metrics.items()}
     run.log_metrics({f"{label}/{name}": value for name, value in metrics.items()})
-    run.log_metrics(headline_metrics(label, scores.metrics))
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
     run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(predictor, test.dataset, scores))

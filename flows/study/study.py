@@ -149,11 +149,14 @@ class Study:
         registry = Registry(Tracker(self.workspace))
         for cell in cells:
             model = registry.find(cell.model) if cell.model else None
-            seed = f"seed {cell.seed}" if len(self.recipe.seeds) > 1 else ""
-            row = [cell.training_set, seed, cell.method, model.title if model else ""]
-            for run_id in (cell.run_id, model and model.run_id):
-                if run_id:
-                    Run(registry.client, run_id).rename(" · ".join(filter(None, row)))
+            title = cell.training_set or cell.method
+            if len(self.recipe.seeds) > 1:
+                title += f" seed {cell.seed}"
+            details = [cell.method] if cell.training_set else []
+            if model:
+                registry.run_of(model).rename(title, *details, model.reference)
+            if cell.run_id:
+                Run(registry.client, cell.run_id).rename(title, *details, cell.model or self.recipe.name)
 
 
 def _load_into_fiftyone(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:

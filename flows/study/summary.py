@@ -50,5 +50,5 @@ def _datasets_table(datasets: Sequence[Published]) -> Table:
         [dataset.name, str(dataset.samples), str(dataset.samples - dataset.reused), str(len(dataset.findings))]
         for dataset in datasets
     ]
-    note = "`camoflow datasets NAME` lists a dataset's findings and its contract."
+    note = "The command 'camoflow datasets NAME' lists a dataset's findings and its contract."
     return Table("Data", ["dataset", "samples", "new", "findings"], rows, note)

@@ -11,6 +11,7 @@ from camoflow.infra.services.lifecycle import LOOPBACK, Service, find_service
 from camoflow.infra.workspace import Workspace
 
 _USUAL_PORT = 5000
+SCORES_VIEW = "scores"  # a shared view of an experiment's runs, with their headline scores as columns
 
 
 def own_database(workspace: Workspace) -> Path:
@@ -55,16 +56,18 @@ def runs_page(experiment_id: str, run_id: str | None = None) -> str:
 
     Without the query, a first visit shows MLflow's pages for language models.
     """
-    run = f"/{run_id}" if run_id else ""
-    return f"#/experiments/{experiment_id}/runs{run}?workflowType=machine_learning"
+    if run_id:
+        return f"#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
+    return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={SCORES_VIEW}"
 
 
 def experiment_links(workspace: Workspace) -> dict[str, str]:
-    """The address of the runs of each experiment in the workspace's own database, by its name."""
+    """The address of the runs of each of our experiments in the workspace's own database, by its name."""
     if not own_database(workspace).exists():
         return {}
     with closing(sqlite3.connect(own_database(workspace), timeout=60)) as database:
-        experiments = database.execute("SELECT name, experiment_id FROM experiments WHERE experiment_id > 0").fetchall()
+        query = "SELECT name, experiment_id FROM experiments NATURAL JOIN experiment_tags WHERE key = ?"
+        experiments = database.execute(query, [f"mlflow.sharedViewState.{SCORES_VIEW}"]).fetchall()
     return {name: f"{ui_address(workspace)}/{runs_page(number)}" for name, number in experiments}
 
 

@@ -1,6 +1,7 @@
 """What MLflow shows on a model version's page: its test scores, its data, and what was decided about it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 
 from camoflow.components.reports.metric_names import headline_keys
@@ -38,12 +39,12 @@ def headline_metrics(label: str, metrics: Mapping[str, float]) -> dict[str, floa
     headline = {}
     for key in headline_keys(metrics):
         rank, name = _HEADLINE_NAMES[key]
-        headline[f"{rank} {name} on {label}"] = metrics[key]
+        headline[f"{rank} {name} on {label}"] = round(metrics[key], 4)
     return headline
 
 
 def note_evaluation(registry: Registry, model: RegisteredModel, evaluation: Run, labels: list[str]) -> None:
-    """Copy an evaluation's headline scores to the model's training run, which its versions lead to, and link the two."""
+    """Copy an evaluation's headline scores to the training run, which a version's page leads to, and link them."""
     scores = _headline_of(evaluation)
     training = registry.run_of(model)
     if not scores.items() <= _headline_of(training).items():
@@ -61,16 +62,20 @@ def update_card(registry: Registry, model: RegisteredModel) -> None:
     if not lines:
         lines = [f"- Not scored yet: `camoflow evaluate {model.reference} --data DATA`"]
 
-    tags = dict(scores)
+    # The list of versions has room for little more than the first metric.
+    tags = {name: value for name, value in scores.items() if name.startswith("1 ")}
     decision = History(registry, model.name).about(model, "promoted", "kept", "made_default", "kept_default")
     if decision:
         tags["decision"] = _OUTCOMES[decision.action]
         lines.append(f"- **{tags['decision'].capitalize()}** on {decision.made[:10]}: {markdown_text(decision.reason)}")
     lines.append(f"- Trained on {markdown_text(', '.join(registry.datasets_of(model)))}")
+    test_sets = defaultdict(list)
     for tag, run_id in sorted(training.tags.items()):
         if tag.startswith(_EVALUATION_TAG):
-            page = registry.tracker.page_of(run_id)
-            lines.append(f"- [Scores and worst cases on {markdown_text(tag.removeprefix(_EVALUATION_TAG))}]({page})")
+            test_sets[run_id].append(tag.removeprefix(_EVALUATION_TAG))
+    for run_id, labels in test_sets.items():
+        title = markdown_text(f"All scores and worst cases on {', '.join(labels)}")
+        lines.append(f"- [{title}]({registry.tracker.page_of(run_id)})")
     registry.describe(model, "\n".join(lines), tags)
 
 

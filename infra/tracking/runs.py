@@ -1,12 +1,13 @@
 """MLflow runs. Everything goes through one client, so no global state is touched."""
 
+import json
 import logging
 import os
 import platform
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +25,7 @@ from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.imaging.images import Pixels, encode_jpeg
 from camoflow.infra.processes import find_process, identify
 from camoflow.infra.services.mlflow_server import (
+    SCORES_VIEW,
     is_own_database,
     is_served,
     own_database,
@@ -39,6 +41,8 @@ from camoflow.infra.workspace import Workspace
 EXPERIMENTS = {"masks": "camouflage", "boxes": "discovery"}
 _LIBRARIES = ("camoflow", "torch", "transformers", "numpy", "pillow", "opencv-python-headless")
 _MAX_PARAMETER_LENGTH = 6000
+_SCORES_VIEW_TAG = f"mlflow.sharedViewState.{SCORES_VIEW}"
+_MAX_COLUMNS = 16
 _DESCRIPTION = "mlflow.note.content"
 # Without it, the UI opens an experiment on its pages for language models.
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
@@ -69,11 +73,12 @@ class Run:
         if _DESCRIPTION not in self.tags:
             self.set_tags({_DESCRIPTION: markdown})
 
-    def rename(self, title: str) -> None:
-        """Tables cut names short, so `title` should start with what tells this run from its neighbours."""
+    def rename(self, title: str, *details: str) -> None:
+        """Tables cut names short, so `title` should be just what tells this run from its neighbours."""
         record = self.client.get_run(self.id)
         started = datetime.fromtimestamp(record.info.start_time / 1000)
-        self.client.update_run(self.id, name=f"{title} · {record.data.tags['step']} {started:%Y-%m-%d}")
+        parts = [title, record.data.tags["step"], *details, f"{started:%Y-%m-%d}"]
+        self.client.update_run(self.id, name=" · ".join(parts))
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -173,6 +178,14 @@ class Tracker:
                 if tags.get("camoflow.host") == socket.gethostname() and not find_process(tags["camoflow.process"]):
                     self.client.set_terminated(run.info.run_id, "KILLED")
 
+    def show_as_columns(self, task: str, metrics: Iterable[str]) -> None:
+        """Add these to the table of runs that our links open. By itself, MLflow shows no metric there."""
+        experiment = self.client.get_experiment(self._experiment(task))
+        shown = json.loads(experiment.tags[_SCORES_VIEW_TAG]).get("selectedColumns", [])
+        newest_first = dict.fromkeys([*(f"metrics.`{name}`" for name in metrics), *shown])
+        view = {"selectedColumns": sorted(list(newest_first)[:_MAX_COLUMNS])}
+        self.client.set_experiment_tag(experiment.experiment_id, _SCORES_VIEW_TAG, json.dumps(view))
+
     def link(self, run_id: str) -> str:
         return f"{ui_address(self.workspace)}/{self.page_of(run_id)}"
 
@@ -193,6 +206,8 @@ class Tracker:
             raise MlflowException(f"The experiment '{name}' could not be created.")
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
+        if _SCORES_VIEW_TAG not in experiment.tags:  # the links that we print ask for it
+            self.client.set_experiment_tag(experiment.experiment_id, _SCORES_VIEW_TAG, '{"selectedColumns": []}')
         return str(experiment.experiment_id)
 
     def _artifact_location(self, experiment: str) -> str | None:

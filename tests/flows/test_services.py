@@ -80,7 +80,7 @@ def test_a_run_with_no_server_ends_in_a_table_and_keeps_its_history(site):
     assert {"ingest train", "generate camo", "report", "load into FiftyOne"} <= tasks.keys()
     assert set(tasks.values()) == {"COMPLETED"}
     artifacts = "".join(artifact["data"] for artifact in ask(site, "artifacts"))
-    assert all(part in artifacts for part in ("Shortcut check", "Table 2", "/#/experiments/", "the label is unchanged"))
+    assert all(part in artifacts for part in ("Shortcut check", "Table 2", "/#/experiments/", "All contracts passed"))
 
 
 def test_up_takes_another_port_when_one_is_busy_and_stays_within_2_gb(site):
