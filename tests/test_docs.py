@@ -24,7 +24,7 @@ from camoflow.flows.recipes.recipe import JOBS
 from camoflow.infra.services.mongodb import find_mongod
 from tests.helpers import ROOT, needs, video, write
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def blocks(page, language):
@@ -128,8 +128,9 @@ def test_every_setting_and_recipe_key_is_in_the_manual():
         ] == []
 
 
-def test_every_guarantee_names_tests_that_exist():
-    source = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
-    assert len(named) >= 30
-    assert [name for name in named if f"def {name}(" not in source] == []
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md", "docs/your-own-model.md"])
+def test_the_files_that_the_pages_about_the_code_name_exist(page):
+    folders = [ROOT, *(ROOT / name for name in ("flows", "flows/steps", "infra", "components"))]
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / page).read_text())) - {"my_models.py"}
+    assert named
+    assert [name for name in named if not any((folder / name).exists() for folder in folders)] == []
