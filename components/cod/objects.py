@@ -1,7 +1,9 @@
 """From a map of logits to separate objects, and from those to a prediction.
 
-The steps are tensor operations of fixed shape, so that an exported model treats objects exactly as `predict` does.
+Maps are square. A tensor's name ends in its dimensions: k objects, h rows, w columns.
 """
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -17,56 +19,116 @@ from camoflow.components.model import MIN_LISTED_SCORE, Prediction
 LABEL = "camouflaged"
 MAX_OBJECTS = 16
 _MERGING_ROUNDS = 12  # each round at least halves the number of pieces that an object is still in
-_COARSEST_SIDE = 128
-_REACH = 1 / 32  # of the side: how fast an object's say over its surroundings fades
+_SHORTCUTS_PER_ROUND = 3
+_MAX_SIDE_FOR_BOXES = 128
+_FADING_DISTANCE = 1 / 32  # of the map's side: over this distance, an object's influence falls by a factor of e
+_MIN_KEPT_SCORE = 0.5
 
 
-def separate(logits_hw: Tensor) -> Tensor:
-    """The largest connected areas above 0, as `MAX_OBJECTS` × height × width of 0 and 1. Unused ones are empty."""
+@dataclass(frozen=True, kw_only=True)
+class ScoredObjects:
+    """The objects in one image, and how likely each is to be hidden rather than obvious."""
+
+    masks_khw: Tensor  # as `object_masks` gives them
+    hidden_probabilities_k: Tensor
+
+
+def object_masks(logits_hw: Tensor) -> Tensor:
+    """The largest connected areas with logits above 0, largest first.
+
+    Returns:
+        `MAX_OBJECTS` masks of 0 and 1. If there are fewer objects, the last masks are empty.
+    """
     foreground = (logits_hw > 0).flatten()
-    pixels = torch.arange(1, len(foreground) + 1, device=logits_hw.device)
-    # Each pixel points at a pixel of its object; the background points at entry 0.
-    parent = F.pad(pixels * foreground, (1, 0))
+    labels = _label_connected_components(foreground, logits_hw.shape)
+    all_labels = torch.arange(len(labels) + 1, device=labels.device)
+    sizes = torch.zeros_like(all_labels).scatter_add(0, labels, foreground.long())
+    # The label breaks ties in size, which PyTorch and ONNX would otherwise break differently.
+    largest_labels = (sizes * len(all_labels) + all_labels).topk(MAX_OBJECTS).indices
+    masks = (labels == largest_labels[:, None]) & foreground
+    return masks.float().view(-1, *logits_hw.shape)
+
+
+def _label_connected_components(foreground: Tensor, size_hw: torch.Size) -> Tensor:
+    """For each pixel of a flattened mask, a label that its 8-connected area shares. The background's is 0."""
+    # This is union-find in tensors of fixed shape. SciPy's `ndimage.label` cannot run inside an exported ONNX model,
+    # and `predict` uses the same code as the export so that both find the same objects.
+    pixel_numbers = torch.arange(1, len(foreground) + 1, device=foreground.device)
+    parent = F.pad(pixel_numbers * foreground, (1, 0))  # entry 0 is the background; each pixel starts as its own parent
     for _ in range(_MERGING_ROUNDS):
-        nearby = F.max_pool2d(parent[1:].view(1, 1, *logits_hw.shape).float(), 3, 1, 1).flatten().long() * foreground
-        parent = parent.scatter_reduce(0, parent[1:], nearby, "amax")
-        for _ in range(3):
+        labels = parent[1:]
+        label_map = labels.view(1, 1, *size_hw).float()
+        highest_neighbour = F.max_pool2d(label_map, kernel_size=3, stride=1, padding=1).flatten().long() * foreground
+        # Each piece joins the highest-numbered piece that it touches.
+        parent = parent.scatter_reduce(0, labels, highest_neighbour, reduce="amax")
+        for _ in range(_SHORTCUTS_PER_ROUND):
             parent = parent[parent]
-    sizes = torch.zeros_like(parent).scatter_add(0, parent[1:], foreground.long())
-    # The pixel's number breaks ties, which runtimes would otherwise break differently.
-    roots = (sizes * len(parent) + F.pad(pixels, (1, 0))).topk(MAX_OBJECTS).indices
-    return ((parent[1:] == roots[:, None]) & foreground).float().view(-1, *logits_hw.shape)
+    return parent[1:]
 
 
-def spread(areas: Tensor, chances: Tensor) -> Tensor:
-    """Height × width: each object's chance on the object, and that of the nearest objects elsewhere."""
-    steps = torch.arange(areas.shape[-1], device=areas.device) / areas.shape[-1]
-    fading = torch.exp(-(steps[:, None] - steps).abs() / _REACH)
-    influence = torch.where(areas.sum(0) > 0, areas, fading @ areas @ fading)
-    total = influence.sum(0)
-    return torch.where(total > 0, (influence * chances[:, None, None]).sum(0) / total, 1.0)
+def object_weight_map(objects: ScoredObjects) -> Tensor:
+    """Height × width: how much of each pixel's probability to keep.
+
+    On an object, that is its probability of being hidden. Elsewhere it is a mean in which near objects count most,
+    so that an obvious object's faint fringe fades with it. With no objects it is 1.
+    """
+    masks = objects.masks_khw
+    side = masks.shape[-1]
+    positions = torch.arange(side, device=masks.device) / side
+    distances = (positions[:, None] - positions).abs()
+    fading = torch.exp(-distances / _FADING_DISTANCE)
+    blurred_masks = fading @ masks @ fading  # along the columns, then along the rows
+
+    is_on_object = masks.sum(dim=0) > 0
+    influence = torch.where(is_on_object, masks, blurred_masks)
+    total_influence = influence.sum(dim=0)
+    weighted_sum = (influence * objects.hidden_probabilities_k[:, None, None]).sum(dim=0)
+    return torch.where(total_influence > 0, weighted_sum / total_influence, 1.0)
 
 
-def probabilities(logits_hw: Tensor, weights_hw: Tensor | None, size_hw: tuple[int, ...]) -> Tensor:
-    enlarged = F.interpolate(logits_hw[None, None], size_hw, mode="bilinear").sigmoid()
-    return (
-        enlarged if weights_hw is None else enlarged * F.interpolate(weights_hw[None, None], size_hw, mode="bilinear")
-    )
+def probability_map(logits_hw: Tensor, objects: ScoredObjects | None, size_hw: tuple[int, ...]) -> Tensor:
+    """Probabilities as 1 × 1 × `size_hw`, lowered on those of `objects` that look obvious."""
+    probabilities = F.interpolate(logits_hw[None, None], size_hw, mode="bilinear").sigmoid()
+    if objects is None:
+        return probabilities
+    weights_hw = object_weight_map(objects)
+    return probabilities * F.interpolate(weights_hw[None, None], size_hw, mode="bilinear")
 
 
-def as_prediction(image: Pixels, logits_hw: Tensor, scored: tuple[Tensor, Tensor] | None = None) -> Prediction:
-    """`scored` holds the areas that `separate` gave, and each one's chance of being hidden."""
+def as_prediction(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | None = None) -> Prediction:
+    """A map at the image's size, and a box for each object.
+
+    Args:
+        image: The photo, before it was squashed.
+        logits_hw: The network's output for it.
+        objects: The objects in those logits, if the model scores them. Otherwise every object counts as hidden.
+    """
     height, width = image.shape[:2]
-    found = probabilities(logits_hw, spread(*scored) if scored else None, (height, width))[0, 0].cpu().numpy()
-    if scored is None:
-        logits_hw = F.adaptive_avg_pool2d(logits_hw[None], min(_COARSEST_SIDE, len(logits_hw)))[0]
-        scored = separate(logits_hw), logits_hw.new_ones(MAX_OBJECTS)
-    areas, chances = scored
-    scores = chances * (areas * logits_hw.sigmoid()).sum((1, 2)) / areas.sum((1, 2)).clamp(min=1)
-    scale = np.tile((width, height), 2) / len(logits_hw)
+    probabilities = probability_map(logits_hw, objects, (height, width))[0, 0].cpu().numpy()
+    if objects is None:
+        # Labelling takes time for each pixel, and a small map is fine enough for boxes.
+        side = min(_MAX_SIDE_FOR_BOXES, len(logits_hw))
+        logits_hw = F.adaptive_avg_pool2d(logits_hw[None], side)[0]
+        objects = ScoredObjects(
+            masks_khw=object_masks(logits_hw), hidden_probabilities_k=logits_hw.new_ones(MAX_OBJECTS)
+        )
+    boxes = _boxes_around(objects, logits_hw, width=width, height=height)
+    return Prediction(map=cv2.convertScaleAbs(probabilities, alpha=255), boxes=boxes)
+
+
+def _boxes_around(objects: ScoredObjects, logits_hw: Tensor, *, width: int, height: int) -> tuple[Box, ...]:
+    """A box's score is the mean probability on its object, times the probability that the object is hidden."""
+    masks = objects.masks_khw
+    probability_sums = (masks * logits_hw.sigmoid()).sum(dim=(1, 2))
+    sizes = masks.sum(dim=(1, 2)).clamp(min=1)
+    scores = objects.hidden_probabilities_k * probability_sums / sizes
+
+    map_to_image = np.array([width, height, width, height]) / len(logits_hw)
     boxes = []
-    for area, score in zip(areas.bool().cpu().numpy(), scores.tolist(), strict=True):
-        if score >= MIN_LISTED_SCORE and (edges := bounding_box(area)):
-            left, top, right, bottom = (scale * edges).round(2).tolist()
-            boxes.append(Box((left, top, right, bottom), LABEL, round(score, 4), kept=score > 0.5))
-    return Prediction(cv2.convertScaleAbs(found, alpha=255), tuple(boxes))
+    for mask, score in zip(masks.bool().cpu().numpy(), scores.tolist(), strict=True):
+        edges = bounding_box(mask)
+        if edges is not None and score >= MIN_LISTED_SCORE:
+            left, top, right, bottom = (map_to_image * edges).round(2).tolist()
+            xyxy = (left, top, right, bottom)
+            boxes.append(Box(xyxy, label=LABEL, score=round(score, 4), kept=score > _MIN_KEPT_SCORE))
+    return tuple(boxes)

@@ -25,6 +25,8 @@ from camoflow.components.support.hashing import pick
 
 @dataclass(frozen=True)
 class SegmenterSettings(ModelSettings):
+    """The settings that every COD model has."""
+
     input_side: int = 352  # images are squashed to this square
 
     def __post_init__(self) -> None:
@@ -36,12 +38,16 @@ SettingsType = TypeVar("SettingsType", bound=SegmenterSettings)
 
 
 class Segmenter(Model[SettingsType]):
-    """A subclass gives `forward`, from RGB in 0-255 at the input side to logits (batch × 1 × any size), and `loss`."""
+    """A model that predicts a mask. A subclass gives `forward` and `loss`.
+
+    `forward` takes batch × RGB × `input_side` × `input_side` in 0-255. It returns logits as batch × 1 × any square.
+    """
 
     task = "masks"
 
     @property
     def input_side(self) -> int:
+        """The side of the square that `forward` takes."""
         return self.settings.input_side
 
     def as_plain_network(self) -> nn.Module:
@@ -49,40 +55,58 @@ class Segmenter(Model[SettingsType]):
         return nn.Sequential(self, nn.Sigmoid())
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        # A photo counts once an epoch however many variants it has, so more variants never mean more steps.
-        nothing_hidden = [replace(sample, mask=None) for sample in data.negatives]
-        return [partial(self._example, variants, data.blobs) for variants in by_photo([*data.train, *nothing_hidden])]
+        """One example for each photo, which picks one of that photo's variants anew in every epoch.
+
+        More variants therefore never mean more steps.
+        """
+        salient_with_empty_masks = [replace(sample, mask=None) for sample in data.negatives]
+        photos = by_photo([*data.train, *salient_with_empty_masks])
+        return [partial(self._load_example, variants, data.blobs) for variants in photos]
 
     def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
         """A sample's image and mask, the same in every epoch."""
         return load_image(sample, blobs), as_grey(load_mask(sample, blobs))
 
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-        """At the image's own size; the mask is 0 or 255."""
+        """A randomly changed image and mask. They arrive at the image's own size, and the mask is 0 or 255."""
         return image, mask
 
     def squash(self, pixels: Pixels) -> Pixels:
+        """An image or mask, resized to the square that `forward` takes."""
         return resize(pixels, self.input_side, self.input_side)
 
     def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """A batch's images as `forward` takes them, and its masks in 0-1."""
-        return as_batch(batch["image"], self.device), torch.from_numpy(batch["mask"]).to(self.device)[:, None] / 255
+        pixels = as_batch(batch["image"], self.device)
+        masks = torch.from_numpy(batch["mask"]).to(self.device)[:, None] / 255
+        return pixels, masks
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
+        """For each image, a map at its own size and a box around each object."""
+        squashed = [self.squash(image) for image in images]
         with mixed_precision(self.device):
-            logits = self(as_batch([self.squash(image) for image in images], self.device))
-        return [as_prediction(image, found) for image, found in zip(images, logits[:, 0].float(), strict=True)]
+            logits = self(as_batch(squashed, self.device))
+        logits_bhw = logits[:, 0].float()
+        return [as_prediction(image, logits_hw) for image, logits_hw in zip(images, logits_bhw, strict=True)]
 
     def validate(self, data: TrainingData) -> dict[str, float]:
-        predicted = zip(predict_samples(self, data.validation, data.blobs), data.validation, strict=True)
-        scores = [s_measure(p.map, load_mask(sample, data.blobs)) for p, sample in predicted if p.map is not None]
+        """The mean S-measure on the validation split."""
+        predictions = predict_samples(self, data.validation, data.blobs)
+        scores = []
+        for prediction, sample in zip(predictions, data.validation, strict=True):
+            if prediction.map is not None:
+                scores.append(s_measure(prediction.map, load_mask(sample, data.blobs)))
         return {"s_measure": float(np.mean(scores))}
 
-    def _example(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> dict[str, Any]:
+    def _load_example(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> dict[str, Any]:
         sample = pick(variants, rng)
-        image, mask = self.augment(*self.training_view(sample, blobs), rng)
+        image, mask = self.training_view(sample, blobs)
+        image, mask = self.augment(image, mask, rng)
         return {"image": self.squash(image), "mask": self.squash(mask)}
 
 
 def flip_half(image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-    return (image[:, ::-1], mask[:, ::-1]) if rng.random() < 0.5 else (image, mask)
+    """The image and its mask, mirrored left to right half of the time."""
+    if rng.random() < 0.5:
+        return image[:, ::-1], mask[:, ::-1]
+    return image, mask

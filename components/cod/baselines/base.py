@@ -1,6 +1,6 @@
 """What the four published baselines share: a ResNet from timm, and their common blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -16,6 +16,10 @@ from camoflow.components.nn.compilation import compiled
 from camoflow.components.nn.timm_models import load_timm, timm_skeleton
 from camoflow.components.nn.weights import locate_weights
 
+_BACKBONE_STRIDE = 32
+_PUBLISHED_EPOCHS = 39
+_EPOCHS_BEFORE_DECAY = 29
+
 
 @dataclass(frozen=True)
 class BaselineSettings(SegmenterSettings):
@@ -23,12 +27,8 @@ class BaselineSettings(SegmenterSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(
-            self.input_side % 32 == 0 and self.input_side >= 64,
-            "input_side",
-            self.input_side,
-            "a multiple of 32, from 64",
-        )
+        fits_backbone = self.input_side % _BACKBONE_STRIDE == 0 and self.input_side >= 2 * _BACKBONE_STRIDE
+        require(fits_backbone, "input_side", self.input_side, "a multiple of 32, from 64")
         require(self.batch_size > 1, "batch_size", self.batch_size, "at least 2, for batch normalisation")
 
 
@@ -36,7 +36,10 @@ SettingsType = TypeVar("SettingsType", bound=BaselineSettings)
 
 
 class Baseline(Segmenter[SettingsType]):
-    """A subclass gives `forward` and `objective`."""
+    """A network on a ResNet. A subclass gives `forward` and `objective`.
+
+    `widths` holds the channels of the five feature maps that `stages` returns.
+    """
 
     thread_safe = True
 
@@ -48,11 +51,19 @@ class Baseline(Segmenter[SettingsType]):
         self.widths: list[int] = [stage["num_chs"] for stage in self.resnet.feature_info]
 
     def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
-        """The loss, in tensors alone so that it compiles as one graph."""
+        """The loss. It takes tensors alone, so that it compiles as one graph.
+
+        Args:
+            pixels: The images, as `forward` takes them.
+            mask: Batch × 1 × side × side, from 0 to 1.
+            progress: A scalar that runs from 0 to 1 over training.
+        """
         raise NotImplementedError
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        return (self._compiled or self.objective)(*self.tensors(batch), torch.full((), progress, device=self.device))
+        pixels, mask = self.tensors(batch)
+        objective = self._compiled or self.objective
+        return objective(pixels, mask, torch.full((), progress, device=self.device))
 
     def compile_training(self) -> None:
         self._compiled = compiled(self.objective, self.device)
@@ -65,40 +76,53 @@ class Baseline(Segmenter[SettingsType]):
         self.resnet.load_state_dict(pretrained.state_dict())
 
     def stages(self, normalised: Tensor) -> list[Tensor]:
-        """The stem before pooling (stride 2), then stages 1 to 4."""
-        net = self.resnet
-        features = [net.act1(net.bn1(net.conv1(normalised)))]
-        hidden = net.maxpool(features[0])
-        for stage in (net.layer1, net.layer2, net.layer3, net.layer4):
-            features.append(hidden := stage(hidden))
-        return features
+        """The backbone's features at strides 2, 4, 8, 16 and 32: its stem before pooling, then its four stages."""
+        resnet = self.resnet
+        stem = resnet.act1(resnet.bn1(resnet.conv1(normalised)))
+        stage1 = resnet.layer1(resnet.maxpool(stem))
+        stage2 = resnet.layer2(stage1)
+        stage3 = resnet.layer3(stage2)
+        stage4 = resnet.layer4(stage3)
+        return [stem, stage1, stage2, stage3, stage4]
 
 
 class ReceptiveField(nn.Module):
-    """Branches of growing reach, as in SINet and C2FNet."""
+    """The receptive field block of SINet and C2FNet: four branches that each see further than the last."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList([conv_bn(inputs, width, 1)]).extend(
-            nn.Sequential(
-                conv_bn(inputs, width, 1),
-                conv_bn(width, width, (1, k)),
-                conv_bn(width, width, (k, 1)),
-                conv_bn(width, width, dilation=k),
+        self.branches = nn.ModuleList([conv_bn(inputs, width, kernel=1)])
+        for reach in (3, 5, 7):
+            branch = nn.Sequential(
+                conv_bn(inputs, width, kernel=1),
+                conv_bn(width, width, kernel=(1, reach)),
+                conv_bn(width, width, kernel=(reach, 1)),
+                conv_bn(width, width, dilation=reach),
             )
-            for k in (3, 5, 7)
-        )
+            self.branches.append(branch)
         self.fuse = conv_bn(4 * width, width)
-        self.shortcut = conv_bn(inputs, width, 1)
+        self.shortcut = conv_bn(inputs, width, kernel=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.relu(self.fuse(torch.cat([branch(features) for branch in self.branches], 1)) + self.shortcut(features))
+        branches = torch.cat([branch(features) for branch in self.branches], dim=1)
+        return F.relu(self.fuse(branches) + self.shortcut(features))
 
 
-def up(features: Tensor, factor: int = 2, align_corners: bool = False) -> Tensor:
+def apply_each(modules: Iterable[nn.Module], features: Iterable[Tensor]) -> list[Tensor]:
+    """The first module's output on the first feature map, the second's on the second, and so on."""
+    return [module(feature_map) for module, feature_map in zip(modules, features, strict=True)]
+
+
+def upsample(features: Tensor, factor: int = 2, align_corners: bool = False) -> Tensor:
+    """`features`, enlarged bilinearly by `factor`."""
     return F.interpolate(features, scale_factor=factor, mode="bilinear", align_corners=align_corners)
 
 
 def compounding_decay(step: int, steps: int) -> float:
-    """The official SINet and C2FNet scripts apply their ×0.1 anew in every epoch from the 30th of 39."""
-    return float(0.1 ** max(0, int(step * 39 / steps) + 1 - 29))
+    """The factor on the learning rate in the official SINet and C2FNet scripts, stretched over `steps`.
+
+    Those scripts multiply the rate by 0.1 anew in every epoch from the 30th of 39.
+    """
+    epoch = int(step * _PUBLISHED_EPOCHS / steps) + 1
+    decays = max(0, epoch - _EPOCHS_BEFORE_DECAY)
+    return float(0.1**decays)

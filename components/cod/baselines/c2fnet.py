@@ -2,21 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from camoflow.components.blocks import conv_bn, conv_bn_relu
-from camoflow.components.cod.baselines.base import Baseline, BaselineSettings, ReceptiveField, compounding_decay, up
+from camoflow.components.cod.baselines.adaxw import AdaXW
+from camoflow.components.cod.baselines.base import (
+    Baseline,
+    BaselineSettings,
+    ReceptiveField,
+    apply_each,
+    compounding_decay,
+    upsample,
+)
 from camoflow.components.cod.losses import at_size_of, boundary_weight, structure_loss
 from camoflow.components.model import Batch
 from camoflow.components.nn.tensors import normalise
 
 _WIDTH = 64
-_SCALES = (0.75, 1, 1.25)
+_OUTPUT_STRIDE = 8
+_TRAINING_SCALES = (0.75, 1, 1.25)
 
 
 @dataclass(frozen=True)
@@ -28,89 +35,84 @@ class C2fnetSettings(BaselineSettings):
     learning_rate: float = 1e-4
 
 
+def _bottleneck() -> nn.Sequential:
+    return nn.Sequential(
+        conv_bn_relu(_WIDTH, _WIDTH // 4, kernel=1, bias=True),
+        conv_bn(_WIDTH // 4, _WIDTH, kernel=1, bias=True),
+    )
+
+
 class ChannelAttention(nn.Module):
-    """MSCA: weights from each position and from the whole map."""
+    """Multi-scale channel attention (MSCA): weights from each position and from the whole map."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.local, self.overall = (
-            nn.Sequential(conv_bn_relu(_WIDTH, _WIDTH // 4, 1, bias=True), conv_bn(_WIDTH // 4, _WIDTH, 1, bias=True))
-            for _ in range(2)
-        )
+        self.local = _bottleneck()
+        self.overall = _bottleneck()
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(self.local(features) + self.overall(features.mean((2, 3), keepdim=True)))
+        local = self.local(features)
+        overall = self.overall(features.mean(dim=(2, 3), keepdim=True))
+        return torch.sigmoid(local + overall)
 
 
-class Level(nn.Module):
-    """Cross-level fusion (ACFM), then context at two scales (DGCM)."""
+class FusionLevel(nn.Module):
+    """Blends two levels of features (the paper's ACFM), then adds context from two scales (its DGCM)."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.blend_weights, self.full_weights, self.pooled_weights = (ChannelAttention() for _ in range(3))
-        self.blend, self.full, self.pooled, self.context, self.finish = (conv_bn_relu(_WIDTH, _WIDTH) for _ in range(5))
+        self.blend_weights = ChannelAttention()
+        self.full_weights = ChannelAttention()
+        self.pooled_weights = ChannelAttention()
+        self.blend = conv_bn_relu(_WIDTH, _WIDTH)
+        self.full = conv_bn_relu(_WIDTH, _WIDTH)
+        self.pooled = conv_bn_relu(_WIDTH, _WIDTH)
+        self.context = conv_bn_relu(_WIDTH, _WIDTH)
+        self.finish = conv_bn_relu(_WIDTH, _WIDTH)
 
     def forward(self, finer: Tensor, coarser: Tensor) -> Tensor:
-        coarser = up(coarser)
-        weights = self.blend_weights(finer + coarser)
-        fused = self.blend(weights * finer + (1 - weights) * coarser)
-        full, pooled = self.full(fused), self.pooled(F.avg_pool2d(fused, 2))
-        context = full * self.full_weights(full) + at_size_of(pooled * self.pooled_weights(pooled), full)
-        output: Tensor = self.finish(fused + self.context(context))
+        coarser = upsample(coarser)
+        finer_share = self.blend_weights(finer + coarser)
+        fused = self.blend(finer_share * finer + (1 - finer_share) * coarser)
+
+        full_size = self.full(fused)
+        half_size = self.pooled(F.avg_pool2d(fused, kernel_size=2))
+        full_size = full_size * self.full_weights(full_size)
+        half_size = half_size * self.pooled_weights(half_size)
+        context = self.context(full_size + at_size_of(half_size, full_size))
+        output: Tensor = self.finish(fused + context)
         return output
 
 
-class AdaXW(torch.optim.Optimizer):
-    """AdaX (Li et al., 2020) with decoupled weight decay. Each gradient is first clamped, as C2FNet's script does."""
-
-    def __init__(self, parameters: Iterable[nn.Parameter], rate: float) -> None:
-        super().__init__(parameters, {"lr": rate, "weight_decay": 0.05, "momentum": 0.9, "growth": 1e-4, "clamp": 0.5})
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            growth = group["growth"]
-            # Whole lists at a time: a GPU would wait for the launch of ten kernels for each of 400 parameters.
-            weights = [weight for weight in group["params"] if weight.grad is not None]
-            for weight in (weight for weight in weights if not self.state[weight]):
-                self.state[weight].update(step=0, first=torch.zeros_like(weight), second=torch.zeros_like(weight))
-            states, gradients = [self.state[weight] for weight in weights], [weight.grad for weight in weights]
-            firsts, seconds = ([state[moment] for state in states] for moment in ("first", "second"))
-            for state in states:
-                state["step"] += 1
-            torch._foreach_clamp_min_(gradients, -group["clamp"])
-            torch._foreach_clamp_max_(gradients, group["clamp"])
-            torch._foreach_lerp_(firsts, gradients, 1 - group["momentum"])
-            torch._foreach_mul_(seconds, 1 + growth)
-            torch._foreach_addcmul_(seconds, gradients, gradients, growth)
-            torch._foreach_add_(roots := torch._foreach_sqrt(seconds), 1e-12)
-            sizes = [-group["lr"] * ((1 + growth) ** state["step"] - 1) ** 0.5 for state in states]
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_addcdiv_(weights, firsts, roots, sizes)
-
-
 class C2fnet(Baseline[C2fnetSettings]):
+    """Fuses the backbone's last three stages, from coarse to fine."""
+
     Settings = C2fnetSettings
 
     def __init__(self, settings: C2fnetSettings) -> None:
         super().__init__(settings)
         self.fields = nn.ModuleList(ReceptiveField(width, _WIDTH) for width in self.widths[2:])
-        self.middle_level, self.fine_level = Level(), Level()
-        self.head = nn.Conv2d(_WIDTH, 1, 1)
+        self.middle_level = FusionLevel()
+        self.fine_level = FusionLevel()
+        self.head = nn.Conv2d(_WIDTH, 1, kernel_size=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        fine, middle, coarse = (
-            field(x) for field, x in zip(self.fields, self.stages(normalise(pixels))[2:], strict=True)
-        )
-        return up(self.head(self.fine_level(fine, self.middle_level(middle, coarse))).float(), 8)
+        last_stages = self.stages(normalise(pixels))[2:]
+        fine, middle, coarse = apply_each(self.fields, last_stages)
+        middle = self.middle_level(middle, coarse)
+        fine = self.fine_level(fine, middle)
+        return upsample(self.head(fine).float(), _OUTPUT_STRIDE)
 
     def updates(self, batch: Batch) -> Iterable[Batch]:
-        return [batch | {"side": 32 * round(self.settings.input_side * scale / 32)} for scale in _SCALES]
+        """Each batch is trained on at three sizes, rounded to the backbone's stride of 32."""
+        sides = [32 * round(self.settings.input_side * scale / 32) for scale in _TRAINING_SCALES]
+        return [batch | {"side": side} for side in sides]
 
     def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        scale = partial(F.interpolate, size=batch["side"], mode="bilinear", align_corners=True)
         pixels, mask = super().tensors(batch)
-        return scale(pixels.float()), scale(mask)
+        pixels = F.interpolate(pixels.float(), size=batch["side"], mode="bilinear", align_corners=True)
+        mask = F.interpolate(mask, size=batch["side"], mode="bilinear", align_corners=True)
+        return pixels, mask
 
     def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         return structure_loss(self(pixels), mask, boundary_weight(mask), smoothing=1)

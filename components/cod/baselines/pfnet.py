@@ -13,15 +13,15 @@ from torch.nn import functional as F
 
 from camoflow.components import blocks
 from camoflow.components.cod.baselines import base
-from camoflow.components.cod.baselines.base import Baseline, BaselineSettings
+from camoflow.components.cod.baselines.base import Baseline, BaselineSettings, apply_each
 from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight, iou_loss, structure_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.nn.tensors import normalise
 
-_JITTER = 0.1
+_COLOUR_JITTER = 0.1
 conv_bn_relu = partial(blocks.conv_bn_relu, bias=True)
-up = partial(base.up, align_corners=True)
+upsample = partial(base.upsample, align_corners=True)
 
 
 @dataclass(frozen=True)
@@ -37,37 +37,58 @@ class Positioning(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query, self.key = (nn.Conv2d(width, width // 8, 1) for _ in range(2))
-        self.value = nn.Conv2d(width, width, 1)
-        self.channel_gain, self.spatial_gain = (nn.Parameter(torch.ones(1)) for _ in range(2))
-        self.head = nn.Conv2d(width, 1, 7, padding=3)
+        self.query = nn.Conv2d(width, width // 8, kernel_size=1)
+        self.key = nn.Conv2d(width, width // 8, kernel_size=1)
+        self.value = nn.Conv2d(width, width, kernel_size=1)
+        self.channel_gain = nn.Parameter(torch.ones(1))
+        self.spatial_gain = nn.Parameter(torch.ones(1))
+        self.head = nn.Conv2d(width, 1, kernel_size=7, padding=3)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The attended features, and their logits."""
         with torch.autocast(features.device.type, enabled=False):
-            flat = features.float().flatten(2)
-            features = features + self.channel_gain * ((flat @ flat.mT).softmax(-1) @ flat).reshape(features.shape)
-            attention = (self.query(features).flatten(2).mT @ self.key(features).flatten(2)).softmax(-1)
-            attended = self.value(features).flatten(2) @ attention.mT
-            features = features + self.spatial_gain * attended.reshape(features.shape)
+            features = features + self.channel_gain * self._attend_over_channels(features)
+            features = features + self.spatial_gain * self._attend_over_positions(features)
         return features, self.head(features)
 
+    def _attend_over_channels(self, features: Tensor) -> Tensor:
+        channels = features.float().flatten(2)
+        attention = (channels @ channels.mT).softmax(dim=-1)
+        return (attention @ channels).reshape(features.shape)
 
-class Context(nn.Module):
+    def _attend_over_positions(self, features: Tensor) -> Tensor:
+        queries = self.query(features).flatten(2).mT
+        keys = self.key(features).flatten(2)
+        attention = (queries @ keys).softmax(dim=-1)
+        values = self.value(features).flatten(2)
+        attended: Tensor = values @ attention.mT
+        return attended.reshape(features.shape)
+
+
+class ContextExploration(nn.Module):
+    """Four branches that each see further than the last, and each start from the last one's output too."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        part = width // 4
-        self.entries = nn.ModuleList(conv_bn_relu(width, part, 1) for _ in range(4))
-        self.bodies = nn.ModuleList(
-            nn.Sequential(conv_bn_relu(part, part, kernel), conv_bn_relu(part, part, dilation=dilation))
-            for kernel, dilation in ((1, 1), (3, 2), (5, 4), (7, 8))
-        )
-        self.fuse = conv_bn_relu(width, width, 1)
+        branch_width = width // 4
+        self.entries = nn.ModuleList(conv_bn_relu(width, branch_width, kernel=1) for _ in range(4))
+        self.bodies = nn.ModuleList()
+        for kernel, dilation in ((1, 1), (3, 2), (5, 4), (7, 8)):
+            body = nn.Sequential(
+                conv_bn_relu(branch_width, branch_width, kernel=kernel),
+                conv_bn_relu(branch_width, branch_width, dilation=dilation),
+            )
+            self.bodies.append(body)
+        self.fuse = conv_bn_relu(width, width, kernel=1)
 
     def forward(self, features: Tensor) -> Tensor:
         outputs: list[Tensor] = []
         for entry, body in zip(self.entries, self.bodies, strict=True):
-            outputs.append(body(entry(features) + (outputs[-1] if outputs else 0)))
-        fused: Tensor = self.fuse(torch.cat(outputs, 1))
+            branch_input = entry(features)
+            if outputs:
+                branch_input = branch_input + outputs[-1]
+            outputs.append(body(branch_input))
+        fused: Tensor = self.fuse(torch.cat(outputs, dim=1))
         return fused
 
 
@@ -76,72 +97,93 @@ class Focus(nn.Module):
 
     def __init__(self, width: int, coarser_width: int) -> None:
         super().__init__()
-        self.lift = conv_bn_relu(coarser_width, width, 7)
-        self.false_positives, self.false_negatives = Context(width), Context(width)
-        self.alpha, self.beta = (nn.Parameter(torch.ones(1)) for _ in range(2))
-        self.after_removing, self.after_adding = nn.BatchNorm2d(width), nn.BatchNorm2d(width)
-        self.head = nn.Conv2d(width, 1, 7, padding=3)
+        self.lift = conv_bn_relu(coarser_width, width, kernel=7)
+        self.false_positives = ContextExploration(width)
+        self.false_negatives = ContextExploration(width)
+        self.alpha = nn.Parameter(torch.ones(1))
+        self.beta = nn.Parameter(torch.ones(1))
+        self.after_removing = nn.BatchNorm2d(width)
+        self.after_adding = nn.BatchNorm2d(width)
+        self.head = nn.Conv2d(width, 1, kernel_size=7, padding=3)
 
     def forward(self, features: Tensor, coarser: Tensor, coarser_logits: Tensor) -> tuple[Tensor, Tensor]:
-        found = up(coarser_logits).sigmoid()
-        refined = F.relu(
-            self.after_removing(up(self.lift(coarser)) - self.alpha * self.false_positives(features * found))
-        )
-        refined = F.relu(self.after_adding(refined + self.beta * self.false_negatives(features * (1 - found))))
+        """The refined features at this level's size, and their logits."""
+        foreground = upsample(coarser_logits).sigmoid()
+        refined = upsample(self.lift(coarser))
+        false_positives = self.false_positives(features * foreground)
+        refined = F.relu(self.after_removing(refined - self.alpha * false_positives))
+        false_negatives = self.false_negatives(features * (1 - foreground))
+        refined = F.relu(self.after_adding(refined + self.beta * false_negatives))
         return refined, self.head(refined)
 
 
 class Pfnet(Baseline[PfnetSettings]):
+    """Positions the object on the backbone's last stage, then focuses on each finer stage in turn."""
+
     Settings = PfnetSettings
 
     def __init__(self, settings: PfnetSettings) -> None:
         super().__init__(settings)
-        reduced = [width // 4 for width in self.widths[1:]]
-        self.reduce = nn.ModuleList(conv_bn_relu(width, width // 4) for width in self.widths[1:])
-        self.positioning = Positioning(reduced[3])
-        self.focus = nn.ModuleList(Focus(reduced[level], reduced[level + 1]) for level in (2, 1, 0))
-
-    def all_levels(self, pixels: Tensor) -> list[Tensor]:
-        """Logits from coarse to fine."""
-        *finer, coarsest = (
-            reduce(x) for reduce, x in zip(self.reduce, self.stages(normalise(pixels))[1:], strict=True)
+        stage_widths = self.widths[1:]
+        reduced_widths = [width // 4 for width in stage_widths]
+        self.reduce = nn.ModuleList(conv_bn_relu(width, width // 4) for width in stage_widths)
+        self.positioning = Positioning(reduced_widths[-1])
+        self.focus = nn.ModuleList(
+            Focus(reduced_widths[level], coarser_width=reduced_widths[level + 1]) for level in (2, 1, 0)
         )
-        features, logits = self.positioning(coarsest)
+
+    def logits_by_level(self, pixels: Tensor) -> list[Tensor]:
+        """The logits of all four levels, from coarse to fine, each at the input's size."""
+        stages = self.stages(normalise(pixels))[1:]
+        *finer_levels, coarsest_level = apply_each(self.reduce, stages)
+        features, logits = self.positioning(coarsest_level)
         outputs = [logits]
-        for focus, level in zip(self.focus, reversed(finer), strict=True):
+        for focus, level in zip(self.focus, reversed(finer_levels), strict=True):
             features, logits = focus(level, features, logits)
             outputs.append(logits)
         return [at_size_of(output.float(), pixels, align_corners=True) for output in outputs]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.all_levels(pixels)[-1]
+        return self.logits_by_level(pixels)[-1]
 
     def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
-        coarsest, *finer = self.all_levels(pixels)
+        positioning_logits, *focus_logits = self.logits_by_level(pixels)
         weight = boundary_weight(mask)
-        focused = sum(
-            2**level * structure_loss(logits, mask, weight, smoothing=0) for level, logits in enumerate(finer)
-        )
-        total: Tensor = bce_loss(coarsest, mask) + iou_loss(coarsest, mask) + focused
+        # Each finer level counts twice as much as the one before.
+        focus_losses = [
+            2**level * structure_loss(logits, mask, weight, smoothing=0) for level, logits in enumerate(focus_logits)
+        ]
+        positioning_loss = bce_loss(positioning_logits, mask) + iou_loss(positioning_logits, mask)
+        total: Tensor = positioning_loss + sum(focus_losses)
         return total
 
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         side = self.settings.input_side
-        picture = Image.fromarray(self.squash(image))
-        for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-            picture = enhancer(picture).enhance(1 + rng.uniform(-_JITTER, _JITTER))
-        hsv = cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2HSV_FULL)
-        hsv[..., 0] += np.uint8(round(256 * rng.uniform(-_JITTER, _JITTER)) % 256)
+        image = _jitter_colours(self.squash(image), rng)
         mask = cv2.resize(mask, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
-        return flip_half(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), mask, rng)
+        return flip_half(image, mask, rng)
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.settings.learning_rate
-        biases, weights = (
-            [p for name, p in self.named_parameters() if name.endswith("bias") == wanted] for wanted in (True, False)
-        )
-        groups: list[dict[str, Any]] = [{"params": biases, "lr": 2 * rate}, {"params": weights, "weight_decay": 5e-4}]
-        return torch.optim.SGD(groups, rate, momentum=0.9)
+        biases = [parameter for name, parameter in self.named_parameters() if name.endswith("bias")]
+        weights = [parameter for name, parameter in self.named_parameters() if not name.endswith("bias")]
+        groups: list[dict[str, Any]] = [
+            {"params": biases, "lr": 2 * rate},
+            {"params": weights, "weight_decay": 5e-4},
+        ]
+        return torch.optim.SGD(groups, lr=rate, momentum=0.9)
 
     def rate_factor(self, step: int, steps: int) -> float:
+        """Polynomial decay."""
         return float((1 - step / steps) ** 0.9)
+
+
+def _jitter_colours(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Change brightness, contrast, saturation and hue a little."""
+    picture = Image.fromarray(image)
+    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
+        picture = enhancer(picture).enhance(1 + rng.uniform(-_COLOUR_JITTER, _COLOUR_JITTER))
+    hsv = cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2HSV_FULL)
+    hue_shift = round(256 * rng.uniform(-_COLOUR_JITTER, _COLOUR_JITTER))
+    hsv[..., 0] += np.uint8(hue_shift % 256)  # hue is a circle, and so is arithmetic in uint8
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)

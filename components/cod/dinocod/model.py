@@ -1,21 +1,27 @@
 """`dinocod`: frozen DINOv2, a light decoder, and a camouflage score for each object that the decoder finds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from camoflow.components.blocks import conv_bn_relu
-from camoflow.components.cod.dinocod.camouflage_score import CamouflageScorer, ObjectExample, describe, labelled_objects
+from camoflow.components.cod.dinocod.camouflage_score import (
+    CamouflageScorer,
+    ObjectExample,
+    describe_objects,
+    labelled_objects,
+)
+from camoflow.components.cod.dinocod.decoder import Decoder
 from camoflow.components.cod.dinocod.disguise import disguise
-from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight, structure_loss
-from camoflow.components.cod.objects import as_prediction, probabilities, separate, spread
+from camoflow.components.cod.losses import bce_loss, boundary_weight, structure_loss
+from camoflow.components.cod.objects import ScoredObjects, as_prediction, object_masks, probability_map
 from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings, flip_half
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
 from camoflow.components.datasets.sample import Sample
@@ -30,9 +36,11 @@ from camoflow.components.nn.tensors import as_batch, normalise
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import in_threads
 
-DEPTHS = (0.25, 0.5, 0.75, 1.0)
-_UPSCALE = 4
-_FINE_TUNING_RATE = 0.01  # of the decoder's
+DEPTHS = (0.25, 0.5, 0.75, 1.0)  # the layers of DINOv2 that are read, as shares of its depth
+_FINE_TUNING_RATE = 0.01  # the backbone's learning rate, as a share of the decoder's
+_DECODER_WEIGHT_DECAY = 0.2
+_COARSE_LOSS_WEIGHT = 0.3
+_BOUNDARY_WINDOW = 9  # smaller than the usual 31, because the logits are smaller than the image
 
 
 @dataclass(frozen=True)
@@ -48,37 +56,25 @@ class DinoCodSettings(SegmenterSettings):
         require(self.input_side % PATCH == 0, "input_side", self.input_side, f"a multiple of {PATCH}, such as 448")
 
 
-class Look(NamedTuple):
-    """One squashed image, and what the network made of it."""
+@dataclass(frozen=True, kw_only=True)
+class _Activations:
+    """One squashed image, DINOv2's features of it, and the decoder's logits."""
 
-    pixels: Tensor
-    features: Tensor
-    logits: Tensor
+    pixels_chw: Tensor
+    features_chw: Tensor
+    logits_hw: Tensor
 
+    def describe(self, masks_khw: Tensor) -> Tensor:
+        return describe_objects(masks_khw, self.features_chw, self.pixels_chw, layers=len(DEPTHS))
 
-class Decoder(nn.Module):
-    """Patch features to a coarse map, which a few convolutions on the pixels then sharpen."""
-
-    def __init__(self, channels: int, width: int = 192, detail: int = 16) -> None:
-        super().__init__()
-        self.project = nn.Sequential(nn.Dropout2d(0.5), conv_bn_relu(channels, width, 1))
-        self.context = nn.ModuleList(conv_bn_relu(width, width, dilation=dilation) for dilation in (1, 2))
-        self.coarse = nn.Conv2d(width, 1, 1)
-        self.unfold = nn.Sequential(nn.Conv2d(width, detail * _UPSCALE**2, 1), nn.PixelShuffle(_UPSCALE))
-        self.pixels = conv_bn_relu(3, detail)
-        self.sharpen = nn.Sequential(conv_bn_relu(2 * detail, detail), nn.Conv2d(detail, 1, 3, padding=1))
-
-    def forward(self, features: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.project(features)
-        for block in self.context:
-            hidden = hidden + block(hidden)
-        fine = self.unfold(hidden)
-        coarse = at_size_of(self.coarse(hidden).float(), fine)
-        small = F.interpolate(normalise(pixels), fine.shape[-2:], mode="bilinear", antialias=True)
-        return coarse + self.sharpen(torch.cat([fine, self.pixels(small).to(fine.dtype)], 1)).float(), coarse
+    def scored_objects(self, scorer: CamouflageScorer) -> ScoredObjects:
+        masks = object_masks(self.logits_hw)
+        return ScoredObjects(masks_khw=masks, hidden_probabilities_k=scorer(self.describe(masks)))
 
 
 class DinoCod(Segmenter[DinoCodSettings]):
+    """Training fits the decoder. Then `calibrate` fits the scorer, if there are salient photos to learn from."""
+
     Settings = DinoCodSettings
     thread_safe = True
     frozen_networks = ("backbone",)
@@ -88,116 +84,141 @@ class DinoCod(Segmenter[DinoCodSettings]):
         width = dino_width(settings.backbone)
         self.decoder = Decoder(width * len(DEPTHS)).to(memory_format=torch.channels_last)
         self.scorer = CamouflageScorer(width, len(DEPTHS))
-        self.tuned: Any = None
+        self.tuned: Any = None  # with `fine_tune`, a trainable DINOv2 that takes the frozen one's place
         self.dino = FrozenDino(settings.backbone, DEPTHS)
 
     def load_pretrained(self) -> None:
         if self.settings.fine_tune:
             self.tuned = load_dino(self.dino.folder)
+            # Only DINOv2's own pretraining uses the mask token, so it would never get a gradient.
             self.tuned.embeddings.mask_token.requires_grad_(False)
 
     def features(self, images: Sequence[Pixels]) -> Tensor:
+        """DINOv2's features of squashed images, as batch × channels × the grid of patches."""
         if self.tuned is None:
             tokens = self.dino.tokens(images, self.device, self.feature_cache)
         else:
             tokens = tap_tokens(self.tuned, normalise(as_batch(images, self.device)), DEPTHS)
-        return patch_grid(tokens, *images[0].shape[:2])
+        height, width = images[0].shape[:2]
+        return patch_grid(tokens, height, width)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
         if self.tuned is None and self.feature_cache:
-            samples = [*data.train, *data.negatives]
-            images = in_threads(lambda sample: self.squash(self.training_view(sample, data.blobs)[0]), samples)
-            for _ in track(on_device(self.features, images, self.device), "Encoding", len(samples)):
-                pass
+            self._fill_feature_cache([*data.train, *data.negatives], data.blobs)
         # Salient photos teach the scorer alone: as empty masks they would cost the decoder its real objects.
         return super().examples(replace(data, negatives=()))
 
     def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
-        image, mask = disguise(sample, *super().training_view(sample, blobs))
+        image, mask = super().training_view(sample, blobs)
+        image, mask = disguise(sample, image, mask)
         return image, mask
 
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-        return (image, mask) if self.tuned is None else flip_half(image, mask, rng)
+        if self.tuned is None:
+            return image, mask  # a changed image would not find its features in the cache
+        return flip_half(image, mask, rng)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         pixels, mask = self.tensors(batch)
-        logits, coarse = self.decoder(self.features(batch["image"]), pixels)
+        logits, coarse_logits = self.decoder(self.features(batch["image"]), pixels)
         mask = F.adaptive_avg_pool2d(mask, logits.shape[-2:])
-        return structure_loss(logits, mask, boundary_weight(mask, 9), smoothing=1) + 0.3 * bce_loss(coarse, mask)
+        weight = boundary_weight(mask, window=_BOUNDARY_WINDOW)
+        return structure_loss(logits, mask, weight, smoothing=1) + _COARSE_LOSS_WEIGHT * bce_loss(coarse_logits, mask)
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.settings.learning_rate
-        groups = [{"params": self.decoder.parameters(), "weight_decay": 0.2}]
+        groups = [{"params": self.decoder.parameters(), "weight_decay": _DECODER_WEIGHT_DECAY}]
         if self.tuned is not None:
             groups.append({"params": self.tuned.parameters(), "lr": rate * _FINE_TUNING_RATE})
-        return torch.optim.AdamW(groups, rate)
+        return torch.optim.AdamW(groups, lr=rate)
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
-        looks = zip(images, self._look_at(images), strict=True)
-        return [
-            as_prediction(image, look.logits, self.scored_objects(look) if self.scorer.fitted else None)
-            for image, look in looks
-        ]
-
-    def scored_objects(self, look: Look) -> tuple[Tensor, Tensor]:
-        areas = separate(look.logits)
-        return areas, self.scorer(describe(areas, look.features, look.pixels, len(DEPTHS)))
+        predictions = []
+        for image, activations in zip(images, self._activations_of(images), strict=True):
+            objects = activations.scored_objects(self.scorer) if self.scorer.fitted else None
+            predictions.append(as_prediction(image, activations.logits_hw, objects))
+        return predictions
 
     def as_plain_network(self) -> nn.Module:
-        return _WithBackbone(self)
+        return _PlainDinoCod(self)
 
     @torch.no_grad()
     def calibrate(self, data: TrainingData) -> dict[str, float]:
+        """Teach the scorer to tell the hidden objects of camouflage photos from the obvious ones of salient photos."""
         if not data.negatives:
             return {}
-        train = [*self._objects_of(data.train, data, True), *self._objects_of(data.negatives, data, False)]
-        validation = [
-            *self._objects_of(data.validation, data, True),
-            *self._objects_of(data.validation_negatives, data, False),
-        ]
+        train = self._object_examples(data.train, data.blobs, hidden=True)
+        train += self._object_examples(data.negatives, data.blobs, hidden=False)
+        validation = self._object_examples(data.validation, data.blobs, hidden=True)
+        validation += self._object_examples(data.validation_negatives, data.blobs, hidden=False)
         return self.scorer.fit(train, validation)
 
     def for_saving(self, scratch: Path) -> Self:
-        """A tuned backbone is saved by transformers, which alone knows its weights' names from release to release."""
+        """A fine-tuned model is saved as a frozen one, whose backbone is the tuned DINOv2.
+
+        transformers writes that backbone, because it alone knows its weights' names from release to release.
+        """
         if self.tuned is None:
             return self
         self.tuned.save_pretrained(scratch)
         frozen = type(self)(replace(self.settings, backbone=str(scratch), fine_tune=False))
-        frozen.load_state_dict({name: x for name, x in self.state_dict().items() if not name.startswith("tuned.")})
+        own_weights = {name: weight for name, weight in self.state_dict().items() if not name.startswith("tuned.")}
+        frozen.load_state_dict(own_weights)
         return frozen
 
-    def _look_at(self, images: Sequence[Pixels]) -> list[Look]:
+    def _fill_feature_cache(self, samples: Sequence[Sample], blobs: Blobs) -> None:
+        def squashed_view(sample: Sample) -> Pixels:
+            image, _ = self.training_view(sample, blobs)
+            return self.squash(image)
+
+        features = on_device(self.features, in_threads(squashed_view, samples), self.device)
+        for _ in track(features, "Encoding", total=len(samples)):
+            pass  # computing them is what caches them
+
+    def _activations_of(self, images: Sequence[Pixels]) -> list[_Activations]:
         squashed = [self.squash(image) for image in images]
         pixels = as_batch(squashed, self.device)
         with mixed_precision(self.device):
             features = self.features(squashed)
-            logits = self.decoder(features, pixels)[0]
-        return [Look(*parts) for parts in zip(pixels, features, logits[:, 0], strict=True)]
+            logits, _ = self.decoder(features, pixels)
+        return [
+            _Activations(pixels_chw=pixels[index], features_chw=features[index], logits_hw=logits[index, 0])
+            for index in range(len(images))
+        ]
 
-    def _objects_of(self, samples: Sequence[Sample], data: TrainingData, hidden: bool) -> Iterator[ObjectExample]:
-        def objects_in(sample: Sample) -> list[ObjectExample]:
-            masks = (as_grey(load(sample, data.blobs)) for load in (load_mask, load_added))
-            image, mask, added = disguise(sample, load_image(sample, data.blobs), *masks)
-            (look,) = self._look_at([image])
-            return [
-                ObjectExample(describe(area[None], look.features, look.pixels, len(DEPTHS))[0].cpu(), is_hidden, weight)
-                for area, is_hidden, weight in labelled_objects(look.logits, mask, added, hidden)
-            ]
+    def _object_examples(self, samples: Sequence[Sample], blobs: Blobs, *, hidden: bool) -> list[ObjectExample]:
+        examples_in = partial(self._object_examples_in, blobs=blobs, hidden=hidden)
+        examples_by_sample = each_on_device(examples_in, samples, self.device, "Scoring objects")
+        return list(chain.from_iterable(examples_by_sample))
 
-        return chain.from_iterable(each_on_device(objects_in, samples, self.device, "Scoring objects"))
+    def _object_examples_in(self, sample: Sample, *, blobs: Blobs, hidden: bool) -> list[ObjectExample]:
+        image = load_image(sample, blobs)
+        mask = as_grey(load_mask(sample, blobs))
+        added = as_grey(load_added(sample, blobs))
+        image, mask, added = disguise(sample, image, mask, added)
+        (activations,) = self._activations_of([image])
+        examples = []
+        for labelled in labelled_objects(activations.logits_hw, mask=mask, added=added, hidden=hidden):
+            description = activations.describe(labelled.mask_hw[None])[0].cpu()
+            examples.append(ObjectExample(description=description, hidden=labelled.hidden, weight=labelled.weight))
+        return examples
 
 
-class _WithBackbone(nn.Module):
-    """One image at a time, in float32."""
+class _PlainDinoCod(nn.Module):
+    """All of `dinocod` as one module that can be exported, with DINOv2 inside. It takes one image, in float32."""
 
     def __init__(self, model: DinoCod) -> None:
         super().__init__()
         self.backbone = load_dino(model.dino.folder)
         self.model = model
+        # Read once, because an export cannot branch on a tensor's values.
         self.scores_objects = model.scorer.fitted
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features = patch_grid(tap_tokens(self.backbone, normalise(pixels), DEPTHS), *pixels.shape[2:])
-        look = Look(pixels[0], features[0], self.model.decoder(features, pixels)[0][0, 0])
-        weights = spread(*self.model.scored_objects(look)) if self.scores_objects else None
-        return probabilities(look.logits, weights, pixels.shape[2:])
+        height, width = pixels.shape[2:]
+        tokens = tap_tokens(self.backbone, normalise(pixels), DEPTHS)
+        features = patch_grid(tokens, height, width)
+        logits, _ = self.model.decoder(features, pixels)
+        activations = _Activations(pixels_chw=pixels[0], features_chw=features[0], logits_hw=logits[0, 0])
+        objects = activations.scored_objects(self.model.scorer) if self.scores_objects else None
+        return probability_map(activations.logits_hw, objects, (height, width))

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from camoflow.components.architectures import model_class, new_model
-from camoflow.components.cod.baselines.c2fnet import AdaXW
+from camoflow.components.cod.baselines.adaxw import AdaXW
 from camoflow.components.cod.losses import boundary_weight
 from camoflow.components.cod.onnx_export import TOLERANCE, export_onnx
 from camoflow.components.datasets.blobs import MemoryBlobs, load_mask

@@ -5,7 +5,7 @@ import torch
 
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
 from camoflow.components.cod.dinocod.camouflage_score import CamouflageScorer, ObjectExample
-from camoflow.components.cod.objects import MAX_OBJECTS, as_prediction, separate
+from camoflow.components.cod.objects import MAX_OBJECTS, ScoredObjects, as_prediction, object_masks
 from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.dino import FrozenDino
 from camoflow.components.model import predictions
@@ -32,7 +32,7 @@ def blotches(seed, grain):
 )
 def test_objects_are_the_connected_components(logits):
     count, labels = cv2.connectedComponents((logits > 0).view(np.uint8))
-    areas = [area.numpy() > 0 for area in separate(torch.from_numpy(logits)) if area.any()]
+    areas = [area.numpy() > 0 for area in object_masks(torch.from_numpy(logits)) if area.any()]
     assert [area.sum() for area in areas] == sorted(np.bincount(labels.ravel())[1:count], reverse=True)[:MAX_OBJECTS]
     assert all((area == (labels == labels[area][0])).all() for area in areas)
 
@@ -41,7 +41,8 @@ def test_of_a_hidden_and_an_obvious_object_only_the_hidden_one_is_flagged():
     logits = torch.full((64, 64), -9.0)
     logits[8:30, 4:30] = logits[40:56, 34:60] = 9
     chances = torch.tensor([0.1, 0.9, *[0.5] * (MAX_OBJECTS - 2)])
-    found = as_prediction(photo(0, 128, 64), logits, (separate(logits), chances))
+    objects = ScoredObjects(masks_khw=object_masks(logits), hidden_probabilities_k=chances)
+    found = as_prediction(photo(0, 128, 64), logits, objects)
     assert [(box.xyxy, round(box.score, 2), box.kept) for box in found.boxes] == [
         ((8, 8, 60, 30), 0.1, False),
         ((68, 40, 120, 56), 0.9, True),
@@ -58,7 +59,10 @@ def test_a_faint_map_is_saved_faint_and_holds_no_object():
 def test_the_score_takes_its_direction_from_training_and_its_cut_from_validation():
     def examples(count, offset):
         noise = torch.randn(count, 20, generator=torch.Generator().manual_seed(count))
-        return [ObjectExample(x + offset + 2.0 * (n % 4 == 0), n % 4 == 0, 1.0) for n, x in enumerate(noise)]
+        return [
+            ObjectExample(description=x + offset + 2.0 * (n % 4 == 0), hidden=n % 4 == 0, weight=1.0)
+            for n, x in enumerate(noise)
+        ]
 
     scorer = CamouflageScorer(8, 1)
     assert not scorer.fitted
