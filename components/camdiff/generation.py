@@ -1,6 +1,5 @@
 """From a dataset to its Diff-COD variants, whichever generator draws the objects."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -23,7 +22,13 @@ from camoflow.components.support.hashing import digest, seed_from
 from camoflow.components.support.resumable import Journal, Work, run_in_shards
 from camoflow.components.support.source_code import code_fingerprint
 
-_PATCH_MARKS = np.array([0, *[1] * 127, *[255] * 128], np.uint8)
+# From a sprite's alpha to a patch's: 0 where nothing changed, 1 where the sprite blends in, and 255 on the object.
+_ALPHA_TO_PATCH_ALPHA = np.array([0] + [1] * 127 + [255] * 128, np.uint8)
+# These change how much is made, how it is judged or how fast it runs, but no sample's content.
+_SETTINGS_WITHOUT_EFFECT = ("variants", "min_acceptance", "batch_size")
+# The generator's fingerprint stands for these by their content.
+_SETTINGS_THAT_NAME_WEIGHTS = ("inpainter", "gate")
+
 Side = Literal["train", "validation", "test"]
 
 
@@ -37,16 +42,22 @@ class Job:
     seed: int
 
     def regions(self, settings: GenerationSettings, blobs: Blobs) -> list[Rectangle]:
-        return free_regions(load_mask(self.source, blobs), settings, np.random.default_rng(self.seed))
+        """Where objects may go, in the order in which to use them."""
+        mask = load_mask(self.source, blobs)
+        return free_regions(mask, settings, np.random.default_rng(self.seed))
 
 
 @dataclass
 class Result:
+    """What a generator made for one job."""
+
     edits: list[Edit] = field(default_factory=list)
     rejected: list[tuple[Edit, str]] = field(default_factory=list)  # each with its reason
 
 
 class Generator(Protocol):
+    """What draws the objects: `PasteGenerator` or `DiffusionGenerator`."""
+
     @property
     def settings(self) -> GenerationSettings: ...
 
@@ -54,18 +65,16 @@ class Generator(Protocol):
     def fingerprint(self) -> str:
         """Stands for the weights or cut-outs that it draws from."""
 
-    shard_size: int
+    shard_size: int  # how many jobs are saved at a time
 
     def run(self, jobs: Sequence[Job]) -> Iterable[Result]:
         """One result per job, in order."""
 
 
 def generation_key(generator: Generator, seed: int) -> str:
-    # These change how much is made, how it is judged or how fast it runs, but no sample's content.
-    neutral = ["variants", "min_acceptance", "batch_size"]
-    # The generator's fingerprint stands for these by their content.
-    neutral += ["inpainter", "gate"]
-    settings = {name: value for name, value in asdict(generator.settings).items() if name not in neutral}
+    """A hash of all that decides the samples' content. Results that were saved under it can be reused."""
+    left_out = (*_SETTINGS_WITHOUT_EFFECT, *_SETTINGS_THAT_NAME_WEIGHTS)
+    settings = {name: value for name, value in asdict(generator.settings).items() if name not in left_out}
     return digest(code_fingerprint(type(generator)), generator.fingerprint, settings, seed)
 
 
@@ -77,71 +86,121 @@ def generate(
     journal: Journal[Outcome] | None = None,
     run: Work[Job, Result] | None = None,
 ) -> Built:
-    """For validation, only that side of the source is used. `run` can take the generator's work elsewhere."""
+    """Add salient objects to every image of a camouflage dataset.
+
+    Args:
+        source: Images with masks.
+        generator: What draws the objects.
+        seed: The run's seed.
+        purpose: "train" keeps each sample on its own side, "validation" uses only the source's validation side,
+            and "test" makes every sample a test sample.
+        journal: Where finished jobs are saved, so that a second run does only the others.
+        run: Takes the place of `generator.run`, to do that work in other processes or on other machines.
+
+    Returns:
+        The generated dataset with its rejected candidates, a finding for each unedited image, and counts.
+    """
     if source.kind != "masks":
         raise CamoflowError("CamDiff needs images with masks, to keep clear of the object. This dataset has none.")
     if any(sample.edits for sample in source.samples):
         raise CamoflowError("This dataset is already generated. Start from its originals, with objects_per_image set.")
-    jobs = {
-        digest(repr(job)): job
-        for sample, side in zip(source.samples, sides_of(source, purpose == "test"), strict=True)
-        if purpose != "validation" or side == purpose
-        for variant in range(1, generator.settings.variants + 1)
-        for job in [Job(sample, variant, side, seed_from(seed, sample.image, sample.mask, variant))]
-    }
+    jobs = _plan_jobs(source, variants=generator.settings.variants, seed=seed, purpose=purpose)
+    run_jobs = run or generator.run
 
     def work(todo: Sequence[Job]) -> Iterator[Outcome]:
-        return (_outcome(job, result) for job, result in zip(todo, (run or generator.run)(todo), strict=True))
+        results = run_jobs(todo)
+        return (_outcome_of(job, result) for job, result in zip(todo, results, strict=True))
 
-    outcomes, reused = run_in_shards(jobs, work, journal, "Adding objects", generator.shard_size)
-    samples = _one_unedited_copy([outcome.sample for outcome in outcomes if outcome.sample])
-    if len({sample.name for sample in samples}) < len(samples):
+    jobs_by_key = {digest(repr(job)): job for job in jobs}
+    outcomes, reused = run_in_shards(jobs_by_key, work, journal, "Adding objects", shard_size=generator.shard_size)
+
+    samples = _without_redundant_unedited([outcome.sample for outcome in outcomes if outcome.sample])
+    names = {sample.name for sample in samples}
+    if len(names) < len(samples):
         raise CamoflowError("A variant would take the name of another sample, which ends in __v2 or the like.")
     if purpose == "validation":
         samples = tuple(replace(sample, split="validation") for sample in samples)
     rejected = tuple(candidate for outcome in outcomes for candidate in outcome.rejected)
-    findings = tuple(Finding(s.name, "marked", "unedited", s.note) for s in samples if s.note)
-    counts = {"sources": len(source.samples), "edited": len(samples) - len(findings), "unedited": len(findings)}
-    counts["accepted_candidates"] = sum(edit.kind == "object" for sample in samples for edit in sample.edits)
-    counts["rejected_candidates"] = len(rejected)
-    counts |= Counter(
-        f"rejected: {re.sub('the gate saw .*', 'the gate saw something else', str(c.note))}" for c in rejected
+    reused_names = {outcome.sample.name for outcome in reused if outcome.sample}
+    return Built(
+        dataset=Dataset("masks", samples, rejected),
+        findings=tuple(Finding(sample.name, "marked", "unedited", sample.note) for sample in samples if sample.note),
+        reused=len(reused_names & names),
+        counts=_counts(source, samples, rejected),
     )
-    not_made_again = {o.sample.name for o in reused if o.sample} & {sample.name for sample in samples}
-    return Built(Dataset("masks", samples, rejected), findings, len(not_made_again), counts)
 
 
 def sides_of(dataset: Dataset, for_test: bool = False) -> list[Side]:
+    """Each sample's side, as training would split the dataset. With `for_test`, all are on the test side."""
     training = () if for_test else dataset.for_training().samples
-    held_out = dict(zip((sample.name for sample in training), validation_flags(training), strict=True))
-    return [
-        "test" if sample.name not in held_out else "validation" if held_out[sample.name] else "train"
-        for sample in dataset.samples
-    ]
+    side_by_name: dict[str, Side] = {}
+    for sample, is_validation in zip(training, validation_flags(training), strict=True):
+        side_by_name[sample.name] = "validation" if is_validation else "train"
+    return [side_by_name.get(sample.name, "test") for sample in dataset.samples]
 
 
 def make_patch(blended: Pixels, alpha: Pixels, blobs: Blobs) -> str:
-    """Store what a sprite with this alpha made of its background, in the form that `Edit.patch` describes."""
-    return blobs.add(encode_png(cv2.copyTo(with_alpha(blended, cv2.LUT(alpha, _PATCH_MARKS)), alpha)))
+    """Store a patch in the form that `Edit.patch` describes, and return its hash.
+
+    Args:
+        blended: The part of the photo under a sprite, with the sprite blended in.
+        alpha: The sprite's alpha.
+        blobs: Where to store it.
+    """
+    patch = with_alpha(blended, cv2.LUT(alpha, _ALPHA_TO_PATCH_ALPHA))
+    changed_pixels_only = cv2.copyTo(patch, mask=alpha)  # the others become zeros, which compress to nothing
+    return blobs.add(encode_png(changed_pixels_only))
 
 
-def _outcome(job: Job, result: Result) -> Outcome:
+def _plan_jobs(source: Dataset, *, variants: int, seed: int, purpose: Side) -> list[Job]:
+    sides = sides_of(source, for_test=purpose == "test")
+    jobs = []
+    for sample, side in zip(source.samples, sides, strict=True):
+        if purpose == "validation" and side != "validation":
+            continue
+        for variant in range(1, variants + 1):
+            job_seed = seed_from(seed, sample.image, sample.mask, variant)
+            jobs.append(Job(source=sample, variant=variant, side=side, seed=job_seed))
+    return jobs
+
+
+def _outcome_of(job: Job, result: Result) -> Outcome:
     source = job.source
     name = source.name if job.variant == 1 else f"{source.name}__v{job.variant}"
     # Declaring the split keeps a set that was made for testing out of training.
-    made = replace(source, original=source.name, split="test" if job.side == "test" else source.split)
+    split = "test" if job.side == "test" else source.split
+    variant = replace(source, name=name, original=source.name, split=split)
     rejected = tuple(
-        replace(made, name=f"{name}__rejected{number}", edits=(edit,), note=reason)
+        replace(variant, name=f"{name}__rejected{number}", edits=(edit,), note=reason)
         for number, (edit, reason) in enumerate(result.rejected, start=1)
     )
     if result.edits:
-        return Outcome(replace(made, name=name, edits=tuple(result.edits)), rejected=rejected)
-    note = f"all {len(rejected)} candidates were rejected" if rejected else NO_REGION
-    return Outcome(replace(source, split=made.split, note=note), rejected=rejected)
+        return Outcome(sample=replace(variant, edits=tuple(result.edits)), rejected=rejected)
+    why_unedited = f"all {len(rejected)} candidates were rejected" if rejected else NO_REGION
+    return Outcome(sample=replace(source, split=split, note=why_unedited), rejected=rejected)
 
 
-def _one_unedited_copy(samples: list[Sample]) -> tuple[Sample, ...]:
-    """An image stays in the set unedited only if none of its variants came out, and then only once."""
-    edited = {sample.original for sample in samples if sample.edits}
-    unedited = {sample.name: sample for sample in samples if not sample.edits and sample.name not in edited}
-    return tuple(sorted([*(s for s in samples if s.edits), *unedited.values()], key=lambda sample: sample.name))
+def _without_redundant_unedited(samples: list[Sample]) -> tuple[Sample, ...]:
+    """Sorted by name. An image stays in the set unedited only if none of its variants came out, and then only once."""
+    edited = [sample for sample in samples if sample.edits]
+    edited_sources = {sample.original for sample in edited}
+    unedited = {sample.name: sample for sample in samples if not sample.edits and sample.name not in edited_sources}
+    return tuple(sorted([*edited, *unedited.values()], key=lambda sample: sample.name))
+
+
+def _counts(source: Dataset, samples: Sequence[Sample], rejected: Sequence[Sample]) -> dict[str, int]:
+    unedited = sum(1 for sample in samples if sample.note)
+    counts = {
+        "sources": len(source.samples),
+        "edited": len(samples) - unedited,
+        "unedited": unedited,
+        "accepted_candidates": sum(edit.kind == "object" for sample in samples for edit in sample.edits),
+        "rejected_candidates": len(rejected),
+    }
+    by_reason = Counter(f"rejected: {_kind_of_rejection(str(candidate.note))}" for candidate in rejected)
+    return counts | by_reason
+
+
+def _kind_of_rejection(reason: str) -> str:
+    """Everything that the gate saw instead of the subject is counted together."""
+    return "the gate saw something else" if reason.startswith("the gate saw ") else reason

@@ -1,9 +1,11 @@
 """Stable Diffusion inpainting, batched, with every image drawn from its own seed."""
 
+import time
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -17,18 +19,24 @@ from camoflow.components.nn.weights import ALL_CONFIGS, locate_weights, pretrain
 
 _HALF_PRECISION_FILES = ("*.json", "*.txt", "*/*.fp16.safetensors")
 _FULL_PRECISION_FILES = ("*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors")
+# While guidance is on, the pipeline holds each of these twice: first for the empty prompt, then for the real one.
 _DOUBLED_FOR_GUIDANCE = ["prompt_embeds", "mask", "masked_image_latents"]
 
 
 class Inpainter:
-    """`denoise` and `decode` are apart so that one batch can be decoded while the next is denoised."""
+    """diffusers' inpainting pipeline, in two stages: one batch can be decoded while the next is denoised.
+
+    Construction fetches the weights, and the pipeline is loaded on first use.
+    """
 
     def __init__(self, settings: DiffusionSettings, device: torch.device) -> None:
         source, variant = settings.inpainter, settings.variant
-        self.folder = locate_weights(source, "inpainter", _HALF_PRECISION_FILES if variant else _FULL_PRECISION_FILES)
+        files = _HALF_PRECISION_FILES if variant else _FULL_PRECISION_FILES
+        self.folder = locate_weights(source, "inpainter", files)
         if not (self.folder / "model_index.json").is_file():
             raise CamoflowError(f"The setting 'inpainter' is '{source}', which holds no diffusers pipeline.")
-        self.variant = variant if any(self.folder.glob(f"*/*.{variant}.*")) else None
+        has_variant = any(self.folder.glob(f"*/*.{variant}.*"))  # a user's own folder often has only plain files
+        self.variant = variant if has_variant else None
         self.weights_hash = weights_fingerprint(self.folder, self.variant)
         self.fingerprint = pretrained_fingerprint(self.folder, ALL_CONFIGS, self.variant)
         self.settings = settings
@@ -48,16 +56,22 @@ class Inpainter:
             pipeline.scheduler = DPMSolverMultistepScheduler.from_config(pipeline.scheduler.config)
         pipeline.set_progress_bar_config(disable=True)
         pipeline.vae.enable_slicing()  # decoding a whole batch takes more memory than denoising it
-        reuse_keys_and_values(pipeline.to(self.device).unet)
+        pipeline.to(self.device)
+        reuse_keys_and_values(pipeline.unet)
         return pipeline
 
     @property
     def side(self) -> int:
+        """The side of the square images that the model was trained on."""
         return int(self.pipeline.unet.config.sample_size * self.pipeline.vae_scale_factor)
 
     def compile_for(self, batch_size: int) -> None:
-        unguided = self.settings.guided_share < 1 or self.settings.guidance <= 1
-        compile_unet(self.pipeline.unet, {2 * batch_size, batch_size} if unguided else {2 * batch_size})
+        """Compile the UNet for batches of this many images."""
+        unet_batch_sizes = {2 * batch_size}  # a guided step runs each image with and without its prompt
+        has_unguided_steps = self.settings.guided_share < 1 or self.settings.guidance <= 1
+        if has_unguided_steps:
+            unet_batch_sizes.add(batch_size)
+        compile_unet(self.pipeline.unet, unet_batch_sizes)
 
     @torch.no_grad()
     def denoise(
@@ -68,7 +82,15 @@ class Inpainter:
         seeds: Sequence[int],
         steps: int | None = None,
     ) -> Tensor:
-        """Inputs of `side` pixels square, to latents."""
+        """Inpaint a batch, and return its latents for `decode`.
+
+        Args:
+            images: Each `side` pixels square.
+            holes: Where to draw in each image.
+            prompts: What to draw in each.
+            seeds: The seed of each image's noise.
+            steps: The number of denoising steps, if not that of the settings.
+        """
         latents: Tensor = self.pipeline(
             image=[Image.fromarray(image) for image in images],
             mask_image=[Image.fromarray(as_grey(hole)) for hole in holes],
@@ -86,21 +108,46 @@ class Inpainter:
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> list[Pixels | None]:
-        """None stands for a result that the safety checker flagged."""
+        """An image for each of the latents, or None where the safety checker flagged it."""
         vae = self.pipeline.vae
         decoded = vae.decode(latents / vae.config.scaling_factor).sample
-        decoded, flags = self.pipeline.run_safety_checker(decoded, self.device, latents.dtype)
-        levels = ((decoded / 2 + 0.5).nan_to_num().clamp(0, 1).float() * 255).round().byte()
-        images = levels.permute(0, 2, 3, 1).contiguous().cpu().numpy()
-        return [None if flags and flags[number] else image for number, image in enumerate(images)]
+        decoded, is_flagged = self.pipeline.run_safety_checker(decoded, self.device, latents.dtype)
+        in_unit_range = (decoded / 2 + 0.5).nan_to_num().clamp(0, 1).float()
+        images_bchw = (in_unit_range * 255).round().byte()
+        images = images_bchw.permute(0, 2, 3, 1).contiguous().cpu().numpy()
+        if is_flagged is None:  # the pipeline has no safety checker
+            return list(images)
+        return [None if flagged else image for image, flagged in zip(images, is_flagged, strict=True)]
+
+    def estimate_seconds_per_image(self) -> float:
+        """Extrapolated from two short runs on a blank image."""
+        two_steps = self._seconds_for(steps=2)
+        four_steps = self._seconds_for(steps=4)
+        # The first run also warms up, which can make the difference too small. Steps are at least half of a run.
+        per_step = max((four_steps - two_steps) / 2, four_steps / 8)
+        return four_steps + per_step * (self.settings.steps - 4)
+
+    def _seconds_for(self, *, steps: int) -> float:
+        image = np.zeros((self.side, self.side, 3), np.uint8)
+        hole = np.ones((self.side, self.side), bool)
+        start = time.perf_counter()
+        self.decode(self.denoise([image], [hole], prompts=[""], seeds=[0], steps=steps))
+        return time.perf_counter() - start
 
     def _end_guidance(self, pipeline: Any, step: int, timestep: Tensor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """What appears is settled in the early steps, and each unguided step costs half."""
-        if not pipeline.do_classifier_free_guidance or step + 1 < self.settings.guided_share * pipeline.num_timesteps:
+        """Called after each step, to turn guidance off once `guided_share` of them are done.
+
+        What appears is settled in the early steps, and each unguided step costs half.
+        """
+        guided_steps = self.settings.guided_share * pipeline.num_timesteps
+        if not pipeline.do_classifier_free_guidance or step + 1 < guided_steps:
             return {}
         pipeline._guidance_scale = 1.0  # as diffusers' own cut-off callback does
         return {name: doubled.chunk(2)[1] for name, doubled in inputs.items()}
 
     def _encode_prompt(self, prompt: str) -> Tensor:
-        embedding: Tensor = self.pipeline.encode_prompt(prompt, self.device, 1, False)[0]
+        embedding: Tensor
+        embedding, _ = self.pipeline.encode_prompt(
+            prompt, device=self.device, num_images_per_prompt=1, do_classifier_free_guidance=False
+        )
         return embedding

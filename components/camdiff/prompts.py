@@ -27,32 +27,44 @@ _PLAIN_NAMES = {
 }
 _BIRDS = {"bird", "bittern", "duck", "frogmouth", "grouse", "heron", "mockingbird", "owl"}
 _NOT_FISH = {"starfish", "jellyfish", "cuttlefish", "crayfish", "silverfish"}
+_BETWEEN_CAMEL_CASE_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def plain_name(category: str) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", category).lower().replace(" fish", "fish")
+    """A class name in everyday words: "StickInsect" becomes "stick insect", and "ClownFish" becomes "clownfish"."""
+    words = _BETWEEN_CAMEL_CASE_WORDS.sub(" ", category).lower()
+    words = words.replace(" fish", "fish")
     return _PLAIN_NAMES.get(words, words)
 
 
-def subjects_for(prompts: Sequence[str]) -> list[str]:
-    return list(prompts) or [plain_name(category) for category in COD10K_CLASSES]
+def cod10k_subjects() -> list[str]:
+    """The plain names of COD10K's classes."""
+    return [plain_name(category) for category in COD10K_CLASSES]
 
 
 def choose_subject(category: str | None, prompts: Sequence[str], rng: np.random.Generator) -> str:
-    """The class in the file's name, else one of the user's prompts, else one of COD10K's classes."""
+    """The class in the file's name (`category`), else one of the user's `prompts`, else one of COD10K's classes."""
     if category and category.lower() != "other":
         return plain_name(category)
-    return pick(subjects_for(prompts), rng)
+    return pick(prompts or cod10k_subjects(), rng)
 
 
 def prompt_for(subject: str) -> str:
+    """The subject with an article, unless it has one: "owl" becomes "an owl"."""
     if re.match(r"(an?|the) ", subject, re.IGNORECASE):
         return subject
-    return f"{'an' if subject[0].lower() in 'aeiou' else 'a'} {subject}"
+    article = "an" if subject[0].lower() in "aeiou" else "a"
+    return f"{article} {subject}"
 
 
 def family(subject: str) -> str:
-    """CLIP cannot tell one fish or bird from another at this size, and need not."""
-    if subject == "flounder" or (subject.endswith("fish") and subject not in _NOT_FISH):
+    """What the gate counts a subject as: "fish", "bird", or else the subject itself.
+
+    CLIP cannot tell one fish or bird from another at this size, and need not.
+    """
+    is_named_as_fish = subject.endswith("fish") and subject not in _NOT_FISH
+    if is_named_as_fish or subject == "flounder":
         return "fish"
-    return "bird" if subject in _BIRDS else subject
+    if subject in _BIRDS:
+        return "bird"
+    return subject

@@ -13,7 +13,7 @@ class GenerationSettings:
     ratio_min: float = 0.0625  # a cell must be larger than this share of the image
     ratio_max: float = 0.25  # a larger cell is shrunk to this share of the image
     ratio_mask: float = 0.75  # the share of the cell that is edited
-    variants: int = 1
+    variants: int = 1  # how many different versions of each image are made
     objects_per_image: int = 1
     min_acceptance: float = 0.5  # of the images that have a region, the share that must get an object
 
@@ -25,6 +25,8 @@ class GenerationSettings:
 
 @dataclass(frozen=True)
 class PasteSettings(GenerationSettings):
+    """The settings of the `paste` generator."""
+
     seam_controls: float = 0.5  # the share of images that also get a seam with no object, if another region is free
 
     def __post_init__(self) -> None:
@@ -34,16 +36,18 @@ class PasteSettings(GenerationSettings):
 
 @dataclass(frozen=True)
 class DiffusionSettings(GenerationSettings):
+    """The settings of the `diffusion` generator. `inpainter` and `gate` each take a hub id or a folder."""
+
     inpainter: str = "stable-diffusion-v1-5/stable-diffusion-inpainting"
     variant: str | None = "fp16"  # which of the inpainter's weight files to fetch
     gate: str = "openai/clip-vit-base-patch32"
     prompts: tuple[str, ...] = ()  # for images whose name gives no class; empty means COD10K's classes
-    steps: int = 50
+    steps: int = 50  # of denoising
     solver: Literal["own", "dpm++"] = "own"  # the inpainter's own scheduler, or DPM-Solver++
-    guidance: float = 7.5
-    guided_share: float = 1.0  # of the steps, from the first
-    gate_threshold: float = 0.4
-    attempts: int = 11
+    guidance: float = 7.5  # the scale of classifier-free guidance
+    guided_share: float = 1.0  # the share of the steps that are guided, counted from the first
+    gate_threshold: float = 0.4  # the least probability that the gate must give to what was asked for
+    attempts: int = 11  # the most seeds that are tried for one object
     batch_size: int = 0  # 0 means 16 on a GPU and 1 on a CPU
 
     def __post_init__(self) -> None:

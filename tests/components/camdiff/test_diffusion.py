@@ -7,10 +7,11 @@ import pytest
 import torch
 from PIL import Image
 
-from camoflow.components.camdiff.diffusion import DiffusionGenerator, inpainter_input, view_around
+from camoflow.components.camdiff.diffusion import DiffusionGenerator
 from camoflow.components.camdiff.gate import Gate
 from camoflow.components.camdiff.generation import generate
 from camoflow.components.camdiff.settings import DIFFUSION_PRESETS, DiffusionSettings
+from camoflow.components.camdiff.views import inpainter_input, view_around
 from camoflow.components.datasets.blobs import load_added, load_image
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError
@@ -72,7 +73,7 @@ def test_the_gate_matches_stock_clip_and_adds_up_a_family(tiny):
         text=gate.subjects, images=list(map(Image.fromarray, images)), padding=True, return_tensors="pt"
     )
     stock = CLIPModel.from_pretrained(tiny.clip)(**inputs).logits_per_image.softmax(1).detach().numpy()
-    scores = [score for score, _ in gate.scores(images, ["cat", "pipefish"])]
+    scores = [answer.score for answer in gate.scores(images, ["cat", "pipefish"])]
     assert scores == pytest.approx([stock[0, 0], stock[1, 1] + stock[1, 2]], abs=1e-5)
 
 
@@ -85,8 +86,8 @@ def test_reseeding_is_bounded_and_rejects_are_kept_with_their_scores(few, genera
 
 @pytest.mark.parametrize("reason", ["flagged by the safety checker", "blank", "nothing new appeared"])
 def test_bad_results_are_rejected_and_tried_again(few, generator, blobs, reason, monkeypatch):
-    drawer = generator()
-    draw = drawer._drawn
+    diffusion = generator()
+    draw = diffusion._decode_holes
 
     def spoil_first_attempts(batch, latents):
         spoilt = {
@@ -98,8 +99,8 @@ def test_bad_results_are_rejected_and_tried_again(few, generator, blobs, reason,
             for r, x in zip(batch, draw(batch, latents), strict=True)
         ]
 
-    monkeypatch.setattr(drawer, "_drawn", spoil_first_attempts)
-    built = generate(few, drawer)
+    monkeypatch.setattr(diffusion, "_decode_holes", spoil_first_attempts)
+    built = generate(few, diffusion)
     dataset = built.dataset
     assert [built.counts[key] for key in ("accepted_candidates", "rejected_candidates", f"rejected: {reason}")] == [
         4
@@ -117,16 +118,16 @@ def test_the_pipelines_safety_flag_is_obeyed(generator):
 
 @pytest.mark.parametrize("stage", ["_denoise", "_judge"])
 def test_running_out_of_memory_shrinks_the_batch(few, generator, monkeypatch, stage):
-    drawer = generator()
-    work = getattr(drawer, stage)
+    diffusion = generator()
+    work = getattr(diffusion, stage)
 
     def small_device(batch, *rest):
         if len(batch) > 1:
             raise torch.OutOfMemoryError
         return work(batch, *rest)
 
-    monkeypatch.setattr(drawer, stage, small_device)
-    assert [len(sample.edits) for sample in generate(few, drawer).dataset.samples] == [1] * 4
+    monkeypatch.setattr(diffusion, stage, small_device)
+    assert [len(sample.edits) for sample in generate(few, diffusion).dataset.samples] == [1] * 4
 
 
 def calls_of(module):
@@ -136,8 +137,8 @@ def calls_of(module):
 
 
 def test_retries_fill_batches_and_the_next_is_denoised_while_one_is_judged(hidden, generator):
-    drawer = generator(gate_threshold=1, attempts=2)
-    denoise, judge, sizes, second_started = drawer._denoise, drawer._judge, [], threading.Event()
+    diffusion = generator(gate_threshold=1, attempts=2)
+    denoise, judge, sizes, second_started = diffusion._denoise, diffusion._judge, [], threading.Event()
 
     def counted(batch):
         sizes.append(len(batch))
@@ -145,9 +146,9 @@ def test_retries_fill_batches_and_the_next_is_denoised_while_one_is_judged(hidde
             second_started.set()
         return denoise(batch)
 
-    drawer._denoise = counted
-    drawer._judge = lambda *batch: second_started.wait(60) and judge(*batch)
-    assert len(generate(hidden.only(hidden.samples[:10]), drawer).dataset.rejected) == 20
+    diffusion._denoise = counted
+    diffusion._judge = lambda *batch: second_started.wait(60) and judge(*batch)
+    assert len(generate(hidden.only(hidden.samples[:10]), diffusion).dataset.rejected) == 20
     assert sizes[:4] == [4] * 4
     assert sum(sizes) == 20
 
@@ -203,9 +204,11 @@ def test_missing_weights_name_their_setting(generator, tmp_path, setting):
 @pytest.mark.slow
 def test_real_weights_add_what_was_asked_for(few, blobs):
     try:
-        drawer = DiffusionGenerator(DiffusionSettings(prompts=("cat",), attempts=3, steps=25), blobs, choose_device())
+        diffusion = DiffusionGenerator(
+            DiffusionSettings(prompts=("cat",), attempts=3, steps=25), blobs, choose_device()
+        )
     except CamoflowError as error:
         pytest.skip(str(error))
-    edits = [edit for sample in generate(few, drawer).dataset.samples for edit in sample.edits]
+    edits = [edit for sample in generate(few, diffusion).dataset.samples for edit in sample.edits]
     assert len(edits) >= 2
     assert all(edit.prompt == "a cat" and edit.score >= 0.4 for edit in edits)
