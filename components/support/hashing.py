@@ -12,15 +12,19 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
+_SEED_HEX_DIGITS = 12  # 48 bits survive JSON readers that parse every number as a double
+
 
 def content_hash(data: bytes) -> str:
+    """SHA-256, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 
 def file_hash(file: Path) -> str:
-    """A file that has not changed is read only once in a process."""
+    """The `content_hash` of a file. One that has not changed is read only once in a process."""
     status = file.stat()
-    return _hash_of_file(file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _hash_of_file(file, state)
 
 
 def digest(*parts: object) -> str:
@@ -29,20 +33,23 @@ def digest(*parts: object) -> str:
 
 
 def seed_from(*parts: object) -> int:
-    # 48 bits survive JSON readers that parse every number as a double.
-    return int(digest(*parts)[:12], 16)
+    """A seed that depends on these JSON-like values and on nothing else."""
+    return int(digest(*parts)[:_SEED_HEX_DIGITS], 16)
 
 
 def fraction_from(*parts: object) -> float:
-    """A fixed, uniformly spread number in [0, 1)."""
-    return seed_from(*parts) / 16**12
+    """A uniformly distributed number in [0, 1) that depends on these values and on nothing else."""
+    seed_count: int = 16**_SEED_HEX_DIGITS
+    return seed_from(*parts) / seed_count
 
 
 def pick(items: Sequence[Item], rng: "np.random.Generator") -> Item:
+    """One of the items at random. Unlike `rng.choice`, this does not turn them into an array."""
     return items[int(rng.integers(len(items)))]
 
 
 @cache
 def _hash_of_file(file: Path, state: tuple[int, int, int]) -> str:
+    """`state` is only part of the cache's key, so that a changed file is read again."""
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

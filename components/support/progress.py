@@ -8,8 +8,27 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 
+_TERMINAL_SECONDS = 0.5
+_LOG_FILE_SECONDS = 30
+
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """Show progress and time left. Quick work shows nothing, and a log file gets a line now and then."""
-    pause = 0.5 if sys.stderr.isatty() else 30
-    yield from tqdm(items, description, total, leave=False, delay=pause, mininterval=pause, maxinterval=2 * pause)
+    """Yield the items, and show progress and time left.
+
+    Quick work shows nothing, and a log file gets a line now and then.
+
+    Args:
+        items: The work.
+        description: The words before the bar.
+        total: The number of items, if they have no length.
+    """
+    seconds_between_updates = _TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_FILE_SECONDS
+    yield from tqdm(
+        items,
+        desc=description,
+        total=total,
+        leave=False,
+        delay=seconds_between_updates,
+        mininterval=seconds_between_updates,
+        maxinterval=2 * seconds_between_updates,
+    )

@@ -14,10 +14,13 @@ Work = Callable[[Sequence[Job]], Iterable[Result]]  # one result per job, in ord
 
 
 class Journal(Protocol[Result]):
+    """Where finished results are kept between runs."""
+
     def load(self, keys: Collection[str]) -> dict[str, Result]:
         """The results, of those with these keys, that are saved and can still be used."""
 
-    def save(self, shard: Mapping[str, Result]) -> None: ...
+    def save(self, shard: Mapping[str, Result]) -> None:
+        """Keep these results, by their keys."""
 
 
 def run_in_shards(
@@ -27,20 +30,36 @@ def run_in_shards(
     description: str,
     shard_size: int = 256,
 ) -> tuple[list[Result], list[Result]]:
-    """Each job's result, in order, and those of them that came from the journal. A job's key says all about it."""
-    done = journal.load(jobs.keys()) if journal else {}
-    reused = [done[key] for key in jobs if key in done]
-    missing = [key for key in jobs if key not in done]
-    results = track(work([jobs[key] for key in missing]), description, len(missing)) if missing else []
-    for shard in batches(zip(missing, results, strict=True), shard_size):
-        done.update(shard)
-        if journal:
-            journal.save(dict(shard))
-    return [done[key] for key in jobs], reused
+    """Do the jobs whose results the journal lacks, and save those results as they come.
+
+    Args:
+        jobs: Each job by its key, which must stand for all that decides the job's result.
+        work: Does a list of jobs. It is not called if there is nothing to do.
+        journal: Where results are kept, or None to keep nothing.
+        description: The words before the progress bar.
+        shard_size: How many results are saved at a time.
+
+    Returns:
+        Every job's result in order, and those of them that came from the journal.
+    """
+    results = journal.load(jobs.keys()) if journal else {}
+    reused = [results[key] for key in jobs if key in results]
+    missing_keys = [key for key in jobs if key not in results]
+    if missing_keys:
+        missing_jobs = [jobs[key] for key in missing_keys]
+        new_results = track(work(missing_jobs), description, total=len(missing_jobs))
+        for shard in batches(zip(missing_keys, new_results, strict=True), shard_size):
+            results.update(shard)
+            if journal:
+                journal.save(dict(shard))
+    return [results[key] for key in jobs], reused
 
 
 def remembered(journal: Journal[Result], key: str, make: Callable[[], Result]) -> Result:
-    done = journal.load([key])
-    if key not in done:
-        journal.save(done := {key: make()})
-    return done[key]
+    """The result that the journal holds under `key`. If it holds none, `make` is called and its result is saved."""
+    saved = journal.load([key])
+    if key in saved:
+        return saved[key]
+    result = make()
+    journal.save({key: result})
+    return result

@@ -15,12 +15,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_CORES = 16
-FAR_AHEAD = 256  # for small results, so that one huge image does not leave the other threads waiting
+# A value for `ahead` where results are small, so that one huge image does not leave the other threads waiting.
+FAR_AHEAD = 256
 
 
 def cores() -> int:
-    """`CAMOFLOW_CORES`, else OpenCV's count, which heeds a container's quota and `taskset`."""
-    given = os.environ.get("CAMOFLOW_CORES") or str(min(cv2.getNumberOfCPUs(), _MAX_CORES))
+    """How many cores to use: `CAMOFLOW_CORES`, else OpenCV's count, which heeds a container's quota and `taskset`."""
+    given = os.environ.get("CAMOFLOW_CORES")
+    if not given:
+        return min(cv2.getNumberOfCPUs(), _MAX_CORES)
     require(given.isdecimal() and int(given) > 0, "CAMOFLOW_CORES", given, "a whole number from 1")
     return int(given)
 
@@ -28,17 +31,27 @@ def cores() -> int:
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 0
 ) -> Iterator[Result]:
-    """Map in order. Only a few results wait at a time, or `ahead` of them, because they are often whole images."""
+    """Yield `work(item)` for each item, in order, computed in threads.
+
+    Unlike `Executor.map`, this runs only a little ahead of its reader, because results are often whole images.
+
+    Args:
+        work: What to do with one item.
+        items: The items, which are read as they are needed.
+        workers: The number of threads; by default, `cores()`.
+        ahead: How many results may wait for the reader, if that is more than two for each thread.
+    """
     workers = workers or cores()
     if workers == 1 and not ahead:
         yield from map(work, items)
         return
+    max_waiting = max(2 * workers, ahead)
     pool = ThreadPoolExecutor(workers)
     try:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > max(2 * workers, ahead):
+            if len(waiting) > max_waiting:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
@@ -47,6 +60,7 @@ def in_threads(
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """The items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
