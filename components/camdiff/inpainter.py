@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -146,8 +146,7 @@ class Inpainter:
         return {name: doubled.chunk(2)[1] for name, doubled in inputs.items()}
 
     def _encode_prompt(self, prompt: str) -> Tensor:
-        embedding: Tensor
         embedding, _ = self.pipeline.encode_prompt(
             prompt, device=self.device, num_images_per_prompt=1, do_classifier_free_guidance=False
         )
-        return embedding
+        return cast(Tensor, embedding)
