@@ -1,77 +1,122 @@
 """Every command and its Python function, on few and many images, small and large.
 
 A command's time includes its start-up. A function is timed with its libraries loaded, in a workspace of its own.
+Only the command tunes the memory allocator; the function runs with the system's defaults.
 """
 
 import argparse
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import camoflow
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import TWENTY_MEGAPIXELS, Inputs
 from benchmarks.timing import duration, time_call, time_command
 
-SIZES = {"10 photos": (10, None), "2,000 photos": (2000, None), "10 of 20 megapixels": (10, (5472, 3648))}
 HEADER = "| Command | Input | Command line | Python | Peak MB |\n|---|---|---|---|---|"
 _INPUT_SIDE = 112  # a small network, so that the time is that of all around it
 
-Calls = dict[str, tuple[list[object], Callable[[], object]]]
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """One piece of work, as the command line and as Python would ask for it."""
+
+    name: str
+    arguments: list[object]
+    function: Callable[[], object]
 
 
 def commands(inputs: Inputs, options: argparse.Namespace) -> Iterator[str]:
+    """The lines of a table of its own."""
     yield f"\n{HEADER}"
-    _timed_in(inputs.scratch / "warm-up", _calls(inputs, options, inputs.many(10), inputs.scratch / "warm-up"))
-    for number, (title, size) in enumerate(SIZES.items()):
-        folder, homes = inputs.many(*size), [inputs.scratch / f"{kind}-{number}" for kind in ("command", "python")]
-        by_command, by_function = (_calls(inputs, options, folder, home) for home in homes)
-        for name, (arguments, _) in by_command.items():
-            if number == 0 or name not in ("models", "export-model", "init", "status", "doctor"):
-                cost = time_command(homes[0], *name.split(), *arguments)
-                seconds = _timed_in(homes[1], {name: by_function[name]})
-                yield f"| `{name}` | {title} | {duration(cost.seconds)} | {duration(seconds)} | {cost.megabytes:.0f} |"
+    few_photos = inputs.crops(10)
+    warm_up_home = inputs.scratch / "warm-up"
+    for command in _commands_on(few_photos, warm_up_home, inputs, options, all_commands=True):
+        _time_function(command, warm_up_home)  # loads the libraries
 
-
-def _timed_in(home: Path, calls: Calls) -> float:
-    with patch.dict(os.environ, CAMOFLOW_HOME=str(home)):
-        return sum(time_call(call) for _, call in calls.values())
-
-
-def _calls(inputs: Inputs, options: argparse.Namespace, folder: Path, home: Path) -> Calls:
-    data, maps, objects, backbone = folder / "data", folder / "maps", inputs.objects, options.small_backbone
-    return {
-        "ingest": ([data, "--name", "a"], lambda: camoflow.ingest(data, "a")),
-        "datasets": (["a"], lambda: camoflow.datasets("a")),
-        "generate camdiff": (
-            ["a", "--name", "b", "--generator", "paste", "--objects", objects],
-            lambda: camoflow.generate_camdiff("a", "b", "paste", objects),
-        ),
-        "export": (["b", "--out", home / "exported"], lambda: camoflow.export("b", home / "exported")),
-        "train": (
-            [
-                "dinocod",
-                "--data",
-                "a",
-                "--name",
-                "m",
-                "--epochs",
-                1,
-                "--backbone",
-                backbone,
-                "--set",
-                f"input_side={_INPUT_SIDE}",
-            ],
-            lambda: camoflow.train("dinocod", "a", "m", epochs=1, backbone=backbone, input_side=_INPUT_SIDE),
-        ),
-        "evaluate": (["m", "--data", "b"], lambda: camoflow.evaluate("m", "b")),
-        "predict": (["m", data, "--out", home / "found"], lambda: camoflow.predict("m", data, home / "found")),
-        "score": ([maps, data], lambda: camoflow.score(maps, data)),
-        "browse": (["b", "--no-serve"], lambda: camoflow.browse("b", serve=False)),
-        "gc": ([], camoflow.gc),
-        "export-model": (["m", "--out", home / "m.onnx"], lambda: camoflow.export_model("m", home / "m.onnx")),
-        "models": ([], camoflow.models),
-        "init": (["camdiff", "--out", home / "r.yaml"], lambda: camoflow.init("camdiff", home / "r.yaml")),
-        "status": ([], camoflow.status),
-        "doctor": ([], camoflow.doctor),
+    folders = {
+        "10 photos": few_photos,
+        "2,000 photos": inputs.crops(2000),
+        "10 of 20 megapixels": inputs.crops(10, TWENTY_MEGAPIXELS),
     }
+    for number, (title, folder) in enumerate(folders.items()):
+        shell_home = inputs.scratch / f"command-{number}"
+        python_home = inputs.scratch / f"python-{number}"
+        for_shell = _commands_on(folder, shell_home, inputs, options, all_commands=number == 0)
+        for_python = _commands_on(folder, python_home, inputs, options, all_commands=number == 0)
+        for command, twin in zip(for_shell, for_python, strict=True):
+            cost = time_command(shell_home, *command.name.split(), *command.arguments)
+            python_seconds = _time_function(twin, python_home)
+            times = f"{duration(cost.seconds)} | {duration(python_seconds)}"
+            yield f"| `{command.name}` | {title} | {times} | {cost.megabytes:.0f} |"
+
+
+def _time_function(command: Command, home: Path) -> float:
+    with patch.dict(os.environ, CAMOFLOW_HOME=str(home)):
+        return time_call(command.function)
+
+
+def _commands_on(
+    folder: Path, home: Path, inputs: Inputs, options: argparse.Namespace, *, all_commands: bool
+) -> list[Command]:
+    """In an order in which each finds what it needs. `all_commands` adds those whose time the data does not affect."""
+    data = folder / "data"
+    maps = folder / "maps"
+    backbone = options.small_backbone
+    training_options = ["--epochs", 1, "--backbone", backbone, "--set", f"input_side={_INPUT_SIDE}"]
+    training_keywords = {"epochs": 1, "backbone": backbone, "input_side": _INPUT_SIDE}
+    on_data = [
+        Command(name="ingest", arguments=[data, "--name", "photos"], function=partial(camoflow.ingest, data, "photos")),
+        Command(name="datasets", arguments=["photos"], function=partial(camoflow.datasets, "photos")),
+        Command(
+            name="generate camdiff",
+            arguments=["photos", "--name", "pasted", "--generator", "paste", "--objects", inputs.objects],
+            function=partial(camoflow.generate_camdiff, "photos", "pasted", generator="paste", objects=inputs.objects),
+        ),
+        Command(
+            name="export",
+            arguments=["pasted", "--out", home / "exported"],
+            function=partial(camoflow.export, "pasted", home / "exported"),
+        ),
+        Command(
+            name="train",
+            arguments=["dinocod", "--data", "photos", "--name", "model", *training_options],
+            function=partial(camoflow.train, "dinocod", "photos", "model", **training_keywords),
+        ),
+        Command(
+            name="evaluate",
+            arguments=["model", "--data", "pasted"],
+            function=partial(camoflow.evaluate, "model", "pasted"),
+        ),
+        Command(
+            name="predict",
+            arguments=["model", data, "--out", home / "found"],
+            function=partial(camoflow.predict, "model", data, home / "found"),
+        ),
+        Command(name="score", arguments=[maps, data], function=partial(camoflow.score, maps, data)),
+        Command(
+            name="browse",
+            arguments=["pasted", "--no-serve"],
+            function=partial(camoflow.browse, "pasted", serve=False),
+        ),
+        Command(name="gc", arguments=[], function=camoflow.gc),
+    ]
+    others = [
+        Command(
+            name="export-model",
+            arguments=["model", "--out", home / "model.onnx"],
+            function=partial(camoflow.export_model, "model", home / "model.onnx"),
+        ),
+        Command(name="models", arguments=[], function=camoflow.models),
+        Command(
+            name="init",
+            arguments=["camdiff", "--out", home / "recipe.yaml"],
+            function=partial(camoflow.init, "camdiff", home / "recipe.yaml"),
+        ),
+        Command(name="status", arguments=[], function=camoflow.status),
+        Command(name="doctor", arguments=[], function=camoflow.doctor),
+    ]
+    return on_data + others if all_commands else on_data

@@ -4,94 +4,130 @@ import argparse
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from benchmarks import peers
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import TWENTY_MEGAPIXELS, Inputs
 from benchmarks.timing import Cost, Row, time_call, time_command, time_python
+from camoflow.components.datasets.blobs import Blobs
 from camoflow.infra.workspace import Workspace
 
 REPEATS = 3  # the best counts, so that a short run does not pay for a cold disk cache
 
 
 def score(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    sets = {"given maps": options.maps} if options.maps else {}
-    for title, size, count in (("crops", None, 1000), ("20 megapixels", (5472, 3648), 10)):
-        folder = inputs.many(count, size)
-        sets[title] = (folder / "maps", folder / "data/masks")
-    for title, (maps, masks) in sets.items():
-        home, count = inputs.scratch / "home", len(list(masks.glob("*.png")))
-        costs = [min(time_command(home, "score", maps, masks, one_core=one) for _ in range(REPEATS)) for one in (0, 1)]
-        peer = time_python("-m", "benchmarks.peers", "score", maps, masks).seconds
-        yield Row(f"`score`, {count} {title}", costs[0], peer)
-        yield Row("The same on one core", costs[1], peer)
+    """`score` beside PySODMetrics."""
+    if options.maps:
+        maps, masks = options.maps
+        yield from _score_rows(inputs, "given maps", maps=maps, masks=masks)
+    folders = {"crops": inputs.crops(1000), "20 megapixels": inputs.crops(10, TWENTY_MEGAPIXELS)}
+    for title, folder in folders.items():
+        yield from _score_rows(inputs, title, maps=folder / "maps", masks=folder / "data/masks")
+
+
+def _score_rows(inputs: Inputs, title: str, *, maps: Path, masks: Path) -> Iterator[Row]:
+    home = inputs.scratch / "home"
+    on_all_cores = min(time_command(home, "score", maps, masks) for _ in range(REPEATS))
+    on_one_core = min(time_command(home, "score", maps, masks, one_core=True) for _ in range(REPEATS))
+    peer_seconds = time_python("-m", "benchmarks.peers", "score", maps, masks).seconds
+    mask_count = len(list(masks.glob("*.png")))
+    yield Row(f"`score`, {mask_count} {title}", on_all_cores, peer_seconds)
+    yield Row("The same on one core", on_one_core, peer_seconds)
 
 
 def ingest(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    data = inputs.many(10_000) / "data"
-    for title, folder in (("photos", data / "images"), ("photos with masks", data)):
-        files, first, again = sorted(folder.rglob("*.*")), [], []
-        peer = time_call(lambda files=files: peers.decode(files), REPEATS)
+    """`ingest` beside only decoding the same files with Pillow."""
+    data = inputs.crops(10_000) / "data"
+    for title, folder in {"photos": data / "images", "photos with masks": data}.items():
+        files = sorted(folder.rglob("*.*"))
+        peer_seconds = time_call(partial(peers.decode, files), REPEATS)
+        first_runs, second_runs = [], []
         for _ in range(REPEATS):
             with tempfile.TemporaryDirectory(dir=inputs.scratch) as home:
-                for costs in (first, again):
-                    costs.append(time_command(Path(home), "ingest", folder, "--name", "photos"))
-        yield Row(f"`ingest`, {len(list(data.glob('images/*'))):,} {title}", min(first), peer)
-        yield Row("The same again, unchanged", min(again), peer)
+                first_runs.append(time_command(Path(home), "ingest", folder, "--name", "photos"))
+                second_runs.append(time_command(Path(home), "ingest", folder, "--name", "photos"))
+        yield Row(f"`ingest`, {_photo_count(data):,} {title}", min(first_runs), peer_seconds)
+        yield Row("The same again, unchanged", min(second_runs), peer_seconds)
 
 
 def paste(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    data, home = inputs.many(4000) / "data", inputs.scratch / "paste"
+    """`generate camdiff` with `paste`, beside only decoding and encoding the same files with Pillow."""
+    data = inputs.crops(4000) / "data"
+    home = inputs.scratch / "paste"
     time_command(home, "ingest", data, "--name", "photos")
     time_command(home, "ingest", inputs.objects, "--name", "objects")
-    command = ("generate", "camdiff", "photos", "--name", "pasted", "--generator", "paste", "--objects", "objects")
+    command = ["generate", "camdiff", "photos", "--name", "pasted", "--generator", "paste", "--objects", "objects"]
+    # Each repeat has its own seed, so that it reuses nothing.
     cost = min(time_command(home, *command, "--seed", seed) for seed in range(REPEATS))
     files = sorted(data.rglob("*.*"))
-    peer = time_call(lambda: peers.decode_and_encode(files), REPEATS)
-    yield Row(f"`generate camdiff` with `paste`, {len(files) // 2:,} photos with masks", cost, peer)
+    peer_seconds = time_call(partial(peers.decode_and_encode, files), REPEATS)
+    yield Row(f"`generate camdiff` with `paste`, {_photo_count(data):,} photos with masks", cost, peer_seconds)
 
 
 def pseudo(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    home, count = inputs.scratch / "pseudo", max(10, round(5000 * inputs.scale))
+    """`generate pseudo` beside decoding and encoding one file for each image with Pillow."""
+    prepared_home = inputs.scratch / "pseudo"
+    count = max(10, round(5000 * inputs.scale))
     command = ["generate", "pseudo", "--examples", inputs.examples, "--scenes", inputs.scenes, "--name", "pseudo"]
-    command += ["--backbone", options.small_backbone, *(["--label", inputs.label] if inputs.label else [])]
-    yield Row("`generate pseudo`: preparing a new request", time_command(home, *command, "--set", "images=10"))
+    command += ["--backbone", options.small_backbone]
+    if inputs.label:
+        command += ["--label", inputs.label]
+    yield Row("`generate pseudo`: preparing a new request", time_command(prepared_home, *command, "--set", "images=10"))
+
     costs = []
-    for attempt in range(REPEATS):
-        # Another seed would draw other examples, and prepare them anew.
-        shutil.copytree(home, copy := inputs.scratch / f"pseudo-{attempt}")
-        costs.append(time_command(copy, *command, "--set", f"images={count}"))
-    store = Workspace(copy, str(copy / "store")).store
+    for repeat in range(REPEATS):
+        # Each repeat starts from a copy. Another seed would draw other examples, and prepare them anew.
+        home = inputs.scratch / f"pseudo-{repeat}"
+        shutil.copytree(prepared_home, home)
+        costs.append(time_command(home, *command, "--set", f"images={count}"))
+
+    store = Workspace(home, str(home / "store")).store
     samples = store.load(store.find("pseudo")).samples
-    sources = {"its scene": [s.synthesis.scene for s in samples if s.synthesis], "itself": [s.image for s in samples]}
-    for title, blobs in sources.items():
-        files = {blob: store.blobs.read(blob) for blob in set(blobs)}
-        size = samples[0].width, samples[0].height
-        peer = time_call(lambda b=blobs, f=files, s=size: peers.decode_and_encode((io.BytesIO(f[x]) for x in b), s))
-        yield Row(f"`generate pseudo`, {count:,} images; the peer decodes {title} for each", min(costs), peer)
+    size = (samples[0].width, samples[0].height)
+    peer_inputs = {
+        "its scene": [sample.synthesis.scene for sample in samples if sample.synthesis],
+        "itself": [sample.image for sample in samples],
+    }
+    for title, hashes in peer_inputs.items():
+        peer_seconds = _time_recoding_in_memory(hashes, store.blobs, size)
+        yield Row(f"`generate pseudo`, {count:,} images; the peer decodes {title} for each", min(costs), peer_seconds)
+
+
+def _time_recoding_in_memory(hashes: Sequence[str], blobs: Blobs, size: tuple[int, int]) -> float:
+    contents = {blob: blobs.read(blob) for blob in set(hashes)}
+    files = (io.BytesIO(contents[blob]) for blob in hashes)
+    return time_call(partial(peers.decode_and_encode, files, size))
 
 
 def predict(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    images, home = inputs.many(200) / "data/images", inputs.scratch / "predict"
-    for architecture, backbone in (("dinocod", options.backbone), ("pfnet", options.resnet)):
-        training = ("--data", inputs.many(10) / "data", "--name", architecture, "--epochs", 1, "--backbone", backbone)
-        time_command(home, "train", architecture, *training)
+    """`predict` beside a plain PyTorch loop over the same network."""
+    data = inputs.crops(200) / "data"
+    images = data / "images"
+    training_data = inputs.crops(10) / "data"
+    home = inputs.scratch / "predict"
+    for architecture, backbone in {"dinocod": options.backbone, "pfnet": options.resnet}.items():
+        training_options = ["--data", training_data, "--name", architecture, "--epochs", 1, "--backbone", backbone]
+        time_command(home, "train", architecture, *training_options)
         out = inputs.scratch / f"found-{architecture}"
         cost = time_command(home, "predict", architecture, images, "--out", out, "--device", "cpu")
-        checkpoint = max(home.glob("cache/models/*"), key=lambda folder: folder.stat().st_mtime)
-        peer = time_python("-m", "benchmarks.peers", "predict", checkpoint, images, out).seconds
-        yield Row(f"`predict` with `{architecture}`, {len(list(images.iterdir()))} photos", cost, peer)
+        newest_checkpoint = max(home.glob("cache/models/*"), key=lambda folder: folder.stat().st_mtime)
+        peer_seconds = time_python("-m", "benchmarks.peers", "predict", newest_checkpoint, images, out).seconds
+        yield Row(f"`predict` with `{architecture}`, {_photo_count(data)} photos", cost, peer_seconds)
 
 
 def recipe(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    home, file, objects = inputs.scratch / "recipe", inputs.scratch / "recipe.yaml", str(inputs.objects)
+    """Starting the services, and running a recipe again when nothing has changed. These have no peer."""
+    home = inputs.scratch / "recipe"
+    file = inputs.scratch / "recipe.yaml"
+    objects = str(inputs.objects)
     settings = {
         "job": "camdiff",
         "name": "study",
-        "train": str(inputs.many(400) / "data"),
+        "train": str(inputs.crops(400) / "data"),
         "test": {"held-out": str(inputs.scratch / "drawn/test")},
         "salient_train": objects,
         "salient_test": objects,
@@ -106,3 +142,7 @@ def recipe(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
         yield Row("`run`, a recipe of three models with nothing changed", min(costs))
     finally:
         time_command(home, "down")
+
+
+def _photo_count(data: Path) -> int:
+    return len(list(data.glob("images/*")))

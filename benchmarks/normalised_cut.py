@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Iterator
 from itertools import islice
+from time import perf_counter
 
 import torch
 
 from benchmarks.inputs import Inputs
 from benchmarks.peers import dense_cut
-from benchmarks.timing import Cost, Row, finished, time_call
+from benchmarks.timing import Cost, Row, time_call, wait_for_gpu
 from camoflow.components.discovery.baselines.seed_methods import split_at_mean
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
 from camoflow.components.discovery.patch_boxes import component_at
@@ -18,31 +19,63 @@ from camoflow.components.imaging.shapes import Rectangle
 from camoflow.components.nn.vit import FrozenVit
 from camoflow.components.survey.photos import survey_at
 
-SIDE, GRID = 480, (30, 30)
+SIDE = 480
+GRID = (30, 30)  # of 16-pixel patches
 MIN_AGREEMENT = 0.99
 
 
-def cut(inputs: Inputs, options: argparse.Namespace, device: str = "cpu", batch_size: int = 1) -> Iterator[Row]:
-    vit, where = FrozenVit(options.vit), torch.device(device)
-    photos = islice(survey_at(inputs.photos), max(4, round(128 * inputs.scale)))
-    images = (resize(decode_image(photo.read()), SIDE, SIDE) for photo in photos)
-    graphs = torch.cat([token_graph(vit.last_block(image, SIDE, where).keys.flatten(1)[None]) for image in images])
-    ours, theirs = [], []
+def cut(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
+    """One graph at a time, on the CPU."""
+    return _compare(inputs, options.vit, device="cpu", batch_size=1)
 
-    def solve() -> None:
-        ours[:] = [vector for batch in graphs.split(batch_size) for vector in finished(fiedler_vectors(batch))]
 
-    seconds, peer = time_call(solve, 3), 0.0
-    for weights in graphs.cpu():
-        peer += time_call(lambda w=weights.double().numpy(): theirs.append(dense_cut(w)))  # noqa: B008
-    same = sum(_box(one.cpu()) == _box(torch.from_numpy(other)) for one, other in zip(ours, theirs, strict=True))
-    title = f"Normalised cut, 900 tokens, {device}, {batch_size} at a time; the same box on {same} of {len(graphs)}"
-    yield Row(title, Cost(seconds / len(graphs)), peer / len(graphs))
-    if same < MIN_AGREEMENT * len(graphs):
+def batched_cut(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
+    """Many graphs at a time, on the GPU."""
+    return _compare(inputs, options.vit, device=options.device, batch_size=64)
+
+
+def _compare(inputs: Inputs, vit: str, *, device: str, batch_size: int) -> Iterator[Row]:
+    graphs = _token_graphs(inputs, FrozenVit(vit), torch.device(device))
+    our_vectors = []
+
+    def solve_all() -> None:
+        our_vectors.clear()
+        for batch in graphs.split(batch_size):
+            our_vectors.extend(fiedler_vectors(batch))
+            wait_for_gpu()
+
+    our_seconds = time_call(solve_all, repeats=3)
+
+    peer_seconds = 0.0
+    same_boxes = 0
+    for graph, our_vector in zip(graphs.cpu(), our_vectors, strict=True):
+        weights = graph.double().numpy()
+        start = perf_counter()
+        peer_vector = dense_cut(weights)
+        peer_seconds += perf_counter() - start
+        if _box(our_vector.cpu()) == _box(torch.from_numpy(peer_vector)):
+            same_boxes += 1
+
+    count = len(graphs)
+    title = f"Normalised cut, 900 tokens, {device}, {batch_size} at a time; the same box on {same_boxes} of {count}"
+    yield Row(title, Cost(our_seconds / count), peer_seconds / count)
+    if same_boxes < MIN_AGREEMENT * count:
         raise SystemExit("The cuts disagree.")
 
 
+def _token_graphs(inputs: Inputs, vit: FrozenVit, device: torch.device) -> torch.Tensor:
+    """Photos × tokens × tokens."""
+    count = max(4, round(128 * inputs.scale))
+    graphs = []
+    for photo in islice(survey_at(inputs.photos), count):
+        image = resize(decode_image(photo.read()), SIDE, SIDE)
+        keys = vit.last_block(image, SIDE, device).keys.flatten(1)
+        graphs.append(token_graph(keys[None]))
+    return torch.cat(graphs)
+
+
 def _box(eigenvector: torch.Tensor) -> Rectangle | None:
-    side, seed = split_at_mean(eigenvector)
-    area = component_at(side.numpy().reshape(GRID), seed)
+    """The box that TokenCut makes of it."""
+    foreground, seed_patch = split_at_mean(eigenvector)
+    area = component_at(foreground.numpy().reshape(GRID), seed_patch)
     return None if area is None else bounding_box(area)

@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 
+_PROMPT_LENGTH = 77
+
 
 def letter_tokenizer(folder: Path, length: int) -> Any:
+    """A CLIP tokenizer that knows only single letters, for prompts of `length` tokens. Its files go in `folder`."""
     from transformers import CLIPTokenizer
 
-    tokens = ["<|startoftext|>", "<|endoftext|>", *ascii_lowercase, *(f"{letter}</w>" for letter in ascii_lowercase)]
+    word_endings = [f"{letter}</w>" for letter in ascii_lowercase]
+    tokens = ["<|startoftext|>", "<|endoftext|>", *ascii_lowercase, *word_endings]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "vocab.json").write_text(json.dumps({token: number for number, token in enumerate(tokens)}))
     (folder / "merges.txt").write_text("#version: 0.2\n")
@@ -19,7 +23,7 @@ def letter_tokenizer(folder: Path, length: int) -> Any:
 
 
 def save_inpainter(folder: Path) -> str:
-    """Without a safety checker, whose verdict on random weights would be noise."""
+    """Save the pipeline in `folder` and return its path. It has no safety checker, whose verdicts would be noise."""
     from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionInpaintPipeline, UNet2DConditionModel
     from transformers import CLIPTextConfig, CLIPTextModel
 
@@ -32,17 +36,35 @@ def save_inpainter(folder: Path) -> str:
         layers_per_block=2,
         sample_size=512,
     )
-    text = CLIPTextModel(CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12))
-    noise = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-    scheduler = DDIMScheduler(**noise, clip_sample=False, set_alpha_to_one=False, steps_offset=1)
-    parts = (vae.half(), text.half(), letter_tokenizer(folder / "letters", 77), unet.half(), scheduler, None, None)
-    StableDiffusionInpaintPipeline(*parts, requires_safety_checker=False).save_pretrained(folder / "inpainter")
+    text_encoder = CLIPTextModel(CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12))
+    scheduler = DDIMScheduler(
+        beta_start=0.00085,
+        beta_end=0.012,
+        beta_schedule="scaled_linear",
+        clip_sample=False,
+        set_alpha_to_one=False,
+        steps_offset=1,
+    )
+    pipeline = StableDiffusionInpaintPipeline(
+        vae=vae.half(),
+        text_encoder=text_encoder.half(),
+        tokenizer=letter_tokenizer(folder / "letters", _PROMPT_LENGTH),
+        unet=unet.half(),
+        scheduler=scheduler,
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    )
+    pipeline.save_pretrained(folder / "inpainter")
     return str(folder / "inpainter")
 
 
 def save_gate(folder: Path) -> str:
+    """Save CLIP in `folder`, and return its path."""
     from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPProcessor
 
-    CLIPModel(CLIPConfig(text_config={"bos_token_id": 0, "eos_token_id": 1})).save_pretrained(folder / "gate")
-    CLIPProcessor(CLIPImageProcessor(), letter_tokenizer(folder / "letters", 77)).save_pretrained(folder / "gate")
+    model = CLIPModel(CLIPConfig(text_config={"bos_token_id": 0, "eos_token_id": 1}))
+    processor = CLIPProcessor(CLIPImageProcessor(), letter_tokenizer(folder / "letters", _PROMPT_LENGTH))
+    model.save_pretrained(folder / "gate")
+    processor.save_pretrained(folder / "gate")
     return str(folder / "gate")
