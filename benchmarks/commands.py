@@ -1,7 +1,7 @@
 """Every command and its Python function, on few and many images, small and large.
 
 A command's time includes its start-up. A function is timed with its libraries loaded, in a workspace of its own.
-Only the command tunes the memory allocator; the function runs with the system's defaults.
+The command tunes its memory allocator, and the process that calls the functions does not.
 """
 
 import argparse
