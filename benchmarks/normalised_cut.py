@@ -30,7 +30,7 @@ def cut(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
 
 
 def batched_cut(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
-    """Many graphs at a time, on the GPU."""
+    """Many graphs at a time, on the GPU. Of the GPU's rows, only this one needs SciPy, which is its peer."""
     return _compare(inputs, options.vit, device=options.device, batch_size=64)
 
 
