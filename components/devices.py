@@ -11,45 +11,62 @@ from camoflow.components.support.progress import track
 from camoflow.components.support.threads import Item, Result, batches, in_threads
 
 _GPU_BATCH = 16
-_MAX_LANES = 4  # each holds a whole image's activations
+_MAX_LANES = 4  # a lane is a thread that runs a network, and each holds a whole image's activations
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """The device called `name`. "auto" is a CUDA GPU if there is one, and otherwise the CPU."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
         # Other accelerators lack some of the operations that we use, so they have to be asked for.
         return torch.device("cuda" if accelerator and accelerator.type == "cuda" else "cpu")
     available = ["cpu"]
     if accelerator:
-        available += [accelerator.type, *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))]
+        available.append(accelerator.type)
+        available += [f"{accelerator.type}:{index}" for index in range(torch.accelerator.device_count())]
     if name not in available:
         raise CamoflowError(f"The device '{name}' is not available here. Choose from: auto, {', '.join(available)}.")
     return torch.device(name)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it; emulating it is slower than float32."""
+    """bfloat16 where the hardware has it, and otherwise float32, which is faster than emulating it."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        has_bfloat16 = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if has_bfloat16 else torch.float32
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
+    """A context in which networks run in the device's `fast_dtype`."""
     return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) == torch.bfloat16)
 
 
 def on_device(
     work: Callable[[list[Item]], Iterable[Result]], items: Iterable[Item], device: torch.device, in_lanes: bool = True
 ) -> Iterator[Result]:
-    """Run a network without gradients, in order: in batches on a GPU, and on a CPU on single items side by side.
+    """Run a network over many items, without gradients, in the way that suits the device.
 
-    A CPU gains nothing from batches, and its cores do more on an item each than by sharing every operation.
+    A GPU takes batches. A CPU gains nothing from those, so it takes single items in several threads ("lanes"):
+    its cores do more with an item each than by sharing every operation.
+
+    Args:
+        work: Takes a batch of items, and gives one result for each.
+        items: They are read as they are needed.
+        device: Where `work` runs its network.
+        in_lanes: Whether `work` may be called from several threads at once.
+
+    Returns:
+        The results, in the order of the items.
     """
-    threads, remaining = torch.get_num_threads(), iter(items)
-    first = list(islice(remaining, min(threads, _MAX_LANES) if in_lanes and device.type == "cpu" else 1))
-    lanes = max(1, len(first))
+    is_cpu = device.type == "cpu"
+    threads = torch.get_num_threads()
+    most_lanes = min(threads, _MAX_LANES) if in_lanes and is_cpu else 1
+    # Look ahead, because a lane without an item would leave its share of the cores idle.
+    remaining = iter(items)
+    first_items = list(islice(remaining, most_lanes))
+    lanes = max(1, len(first_items))
 
     @torch.no_grad()
     def run(batch: list[Item]) -> list[Result]:
@@ -57,19 +74,20 @@ def on_device(
             _use_threads(threads // lanes)
         return list(work(batch))
 
-    groups = batches(chain(first, remaining), 1 if device.type == "cpu" else _GPU_BATCH)
+    item_batches = batches(chain(first_items, remaining), size=1 if is_cpu else _GPU_BATCH)
     try:
-        yield from chain.from_iterable(in_threads(run, groups, lanes))
+        yield from chain.from_iterable(in_threads(run, item_batches, workers=lanes))
     finally:
         if lanes > 1:
-            torch.set_num_threads(threads)  # what new threads start with
+            torch.set_num_threads(threads)  # new threads start with the count that was set last
 
 
 def each_on_device(
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device, description: str
 ) -> Iterator[Result]:
-    """`on_device` for work that takes one item at a time, with progress."""
-    return track(on_device(partial(map, work), items, device), description, len(items))
+    """`on_device` for `work` that takes one item at a time, with a progress bar called `description`."""
+    results = on_device(partial(map, work), items, device)
+    return track(results, description, total=len(items))
 
 
 def _use_threads(count: int) -> None:

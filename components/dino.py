@@ -1,134 +1,156 @@
-"""Frozen DINOv2 (Oquab et al., 2023) as a source of patch features, with a cache on disk."""
+"""Frozen DINOv2 (Oquab et al., 2023) as a source of patch features."""
 
-import json
-import os
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional as F
 
 from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels
+from camoflow.components.nn.frozen import FrozenBackbone
 from camoflow.components.nn.tensors import as_batch, normalise
-from camoflow.components.nn.weights import CONFIG_ONLY, locate_weights, pretrained_fingerprint
-from camoflow.components.support.files import write_whole
+from camoflow.components.nn.token_cache import read_tokens, write_tokens
+from camoflow.components.nn.weights import backbone_config, pretrained_fingerprint
 from camoflow.components.support.hashing import content_hash, digest
 from camoflow.components.support.source_code import code_fingerprint
 
-PATCH = 14
-_LOADING = threading.Lock()
+# Users' own models import `normalise` from here.
+__all__ = ["PATCH", "FrozenDino", "dino_width", "load_dino", "normalise", "patch_grid", "tap_tokens"]
+
+PATCH = 14  # the side of a patch, in pixels
+_CPU_TOKENS_AT_ONCE = 1200  # a CPU is fastest on as many tokens as still fit its cache
+_CPU_HEADS_AT_ONCE = 3
 
 
 def dino_width(source: str) -> int:
-    """Channels per layer, without fetching any weights."""
-    file = locate_weights(source, "backbone", CONFIG_ONLY) / "config.json"
-    config = json.loads(file.read_bytes()) if file.is_file() else {}
-    require(config.get("model_type", "").startswith("dinov2"), "backbone", source, "a DINOv2 model for transformers")
+    """The channels in each layer of the DINOv2 model that `source` names. No weights are fetched."""
+    config = backbone_config(source)
+    is_dinov2 = config.get("model_type", "").startswith("dinov2")
+    require(is_dinov2, "backbone", source, "a DINOv2 model for transformers")
     return int(config["hidden_size"])
 
 
 def load_dino(folder: Path) -> Any:
-    """In float32. Asked for another type, transformers changes torch's default for all threads while it loads."""
+    """The DINOv2 network in `folder`, in evaluation mode."""
     from transformers import AttentionInterface, AutoModel
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
     AttentionInterface.register("camoflow", _attention)
+    # Always float32: asked for another type, transformers changes torch's default for all threads while it loads.
     return AutoModel.from_pretrained(folder, dtype=torch.float32, attn_implementation="camoflow").eval()
 
 
 def tap_tokens(network: Any, normalised_bchw: Tensor, depths: Sequence[float]) -> Tensor:
-    """Tokens after the blocks at `depths` (shares of the network), side by side. The class token is first."""
-    tapped = [max(1, round(depth * len(network.encoder.layer))) for depth in depths]
+    """Read the tokens at several depths of a network.
+
+    Args:
+        network: From `load_dino`.
+        normalised_bchw: Images that went through `normalise`.
+        depths: Shares of the network: 0.5 is after half of its blocks, and 1 after all of them.
+
+    Returns:
+        Batch × tokens × channels, with the depths' channels side by side. The class token is first.
+    """
+    blocks = network.encoder.layer
+    tapped_blocks = [max(1, round(depth * len(blocks))) for depth in depths]
     hidden = network.embeddings(normalised_bchw)
     outputs = []
-    for number, block in enumerate(network.encoder.layer[: max(tapped)], start=1):
+    for number, block in enumerate(blocks[: max(tapped_blocks)], start=1):
         hidden = block(hidden)
-        if number in tapped:
-            outputs += [network.layernorm(hidden)] * tapped.count(number)
+        if number in tapped_blocks:
+            # In a shallow network, two depths can fall on one block.
+            outputs += [network.layernorm(hidden)] * tapped_blocks.count(number)
     return torch.cat(outputs, dim=-1)
 
 
 def patch_grid(tokens_bnc: Tensor, height: int, width: int) -> Tensor:
-    """Lay the patch tokens of a height × width image out as batch × channels × rows × columns."""
+    """Lay the patch tokens of height × width images out as batch × channels × rows × columns."""
     rows, columns = height // PATCH, width // PATCH
-    return torch.unflatten(tokens_bnc[:, -rows * columns :], 1, (rows, columns)).permute(0, 3, 1, 2)
+    patch_tokens = tokens_bnc[:, -rows * columns :]
+    return torch.unflatten(patch_tokens, 1, (rows, columns)).permute(0, 3, 1, 2)
 
 
-class FrozenDino:
-    """Not a module on purpose: its weights stay out of optimisers and checkpoints, and load only when needed."""
+class FrozenDino(FrozenBackbone):
+    """The DINOv2 model that `source` names, read at `depths` as in `tap_tokens`."""
 
     def __init__(self, source: str, depths: Sequence[float]) -> None:
-        self.source = source
+        super().__init__(source)
         self.depths = tuple(depths)
-        self._networks: dict[torch.device, Any] = {}
-
-    @cached_property
-    def folder(self) -> Path:
-        return locate_weights(self.source, "backbone")
 
     @cached_property
     def fingerprint(self) -> str:
+        """Stands for the weights and the code that turn an image into tokens."""
         return digest(pretrained_fingerprint(self.folder), code_fingerprint(FrozenDino))
 
     def tokens(self, images: Sequence[Pixels], device: torch.device, cache: Path | None = None) -> Tensor:
-        """Images of one size, with sides divisible by 14, to batch × tokens × channels.
+        """Encode images.
 
-        With a `cache` folder, each image is encoded only once.
+        Args:
+            images: All of one size, with sides that are multiples of `PATCH`.
+            device: Where the network runs, and where the result is.
+            cache: A folder that keeps each image's tokens, so that it is encoded only once.
+
+        Returns:
+            Batch × tokens × channels, in the device's `fast_dtype`.
         """
-        if cache is None:
-            return self._encode(images, device).to(fast_dtype(device))
-        files = [self._cache_file(image, device, cache) for image in images]
-        found = {file: tokens for file in files if (tokens := _read_tokens(file)) is not None}
-        missing = {file: image for file, image in zip(files, images, strict=True) if file not in found}
-        if missing:
-            for file, tokens in zip(missing, self._encode(list(missing.values()), device).cpu(), strict=True):
-                write_whole(file, save({"tokens": tokens.contiguous()}))
-                found[file] = tokens
-        return torch.stack([found[file] for file in files]).to(device, fast_dtype(device))
+        tokens = self._encode(images, device) if cache is None else self._encode_once(images, device, cache)
+        return tokens.to(device, fast_dtype(device))
+
+    def _load(self, device: torch.device) -> Any:
+        return load_dino(self.folder).to(device, fast_dtype(device))
 
     @torch.no_grad()
     def _encode(self, images: Sequence[Pixels], device: torch.device) -> Tensor:
-        """Always rounded to bfloat16, so that a result is the same whether or not it went through the cache."""
-        with _LOADING:  # examples are made in threads, and any of them may be the first to need the network
-            if device not in self._networks:
-                self._networks[device] = load_dino(self.folder).to(device, fast_dtype(device))
-        network = self._networks[device]
+        network = self.network_on(device)
         batch = normalise(as_batch(images, device)).to(fast_dtype(device))
-        # A CPU is fastest on about a thousand tokens at a time, which still fit its cache.
-        at_once = max(1, 1200 * PATCH**2 // batch[0, 0].numel()) if device.type == "cpu" else len(batch)
+        images_at_once = len(batch)
+        if device.type == "cpu":
+            height, width = batch.shape[2:]
+            images_at_once = max(1, _CPU_TOKENS_AT_ONCE * PATCH**2 // (height * width))
         with torch.autocast(device.type, enabled=False):
-            return torch.cat([tap_tokens(network, part, self.depths) for part in batch.split(at_once)]).bfloat16()
+            tokens = torch.cat([tap_tokens(network, part, self.depths) for part in batch.split(images_at_once)])
+        # The cache holds bfloat16. Rounding here gives the same result with and without it.
+        return tokens.bfloat16()
 
-    def _cache_file(self, image: Pixels, device: torch.device, cache: Path) -> Path:
+    def _encode_once(self, images: Sequence[Pixels], device: torch.device, cache: Path) -> Tensor:
+        keys = [self._cache_key(image, device) for image in images]
+        encoded: dict[str, Tensor] = {}
+        missing: dict[str, Pixels] = {}
+        for key, image in zip(keys, images, strict=True):
+            cached = read_tokens(cache, key)
+            if cached is None:
+                missing[key] = image
+            else:
+                encoded[key] = cached
+        if missing:
+            new_tokens = self._encode(list(missing.values()), device).cpu()
+            for key, tokens in zip(missing, new_tokens, strict=True):
+                write_tokens(cache, key, tokens)
+                encoded[key] = tokens
+        return torch.stack([encoded[key] for key in keys])
+
+    def _cache_key(self, image: Pixels, device: torch.device) -> str:
         precision = str(fast_dtype(device))
-        key = digest(self.fingerprint, self.depths, precision, image.shape, content_hash(image.tobytes()))
-        return cache / f"{key}.safetensors"
-
-
-def _read_tokens(file: Path) -> Tensor | None:
-    try:
-        os.utime(file)  # a cache of limited size drops what was used longest ago
-        return load_file(file)["tokens"]
-    except (FileNotFoundError, SafetensorError):
-        return None
+        return digest(self.fingerprint, self.depths, precision, image.shape, content_hash(image.tobytes()))
 
 
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, scaling: float, **unused: Any
 ) -> tuple[Tensor, None]:
+    """Attention with the signature that transformers' `AttentionInterface` asks for."""
     if query.device.type == "cpu" and query.dtype == torch.bfloat16 and not query.requires_grad:
         # PyTorch's fused CPU kernel gains nothing from bfloat16. Plain products, a few heads at a time, do.
-        heads = zip((query * scaling).split(3, 1), key.split(3, 1), value.split(3, 1), strict=True)
-        attended = torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in heads], dim=1)
+        queries = (query * scaling).split(_CPU_HEADS_AT_ONCE, dim=1)
+        keys = key.split(_CPU_HEADS_AT_ONCE, dim=1)
+        values = value.split(_CPU_HEADS_AT_ONCE, dim=1)
+        heads = [(q @ k.mT).softmax(-1) @ v for q, k, v in zip(queries, keys, values, strict=True)]
+        attended = torch.cat(heads, dim=1)
     else:
         attended = F.scaled_dot_product_attention(query, key, value, scale=scaling)
     return attended.transpose(1, 2), None

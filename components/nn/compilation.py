@@ -8,16 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-_ATTENTION = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_ATTENTION_BY_PREFERENCE = [
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
 
 
 def may_compile() -> bool:
+    """Whether the user has allowed compilation."""
     return os.environ.get("CAMOFLOW_COMPILE") == "1"
 
 
 def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
-    """With normalisation and activations fused; on a GPU also as a CUDA graph, with cuDNN's attention.
+    """`function`, compiled for `device`.
 
+    Normalisation and activations are fused. On a GPU it also runs as a CUDA graph, with cuDNN's attention.
     Each new input shape is compiled anew. Inductor keeps the kernels on disk for later processes.
     """
     if device.type != "cuda":
@@ -27,7 +34,7 @@ def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[
 
     def replay(*args: Any, **kwargs: Any) -> Tensor:
         torch.compiler.cudagraph_mark_step_begin()
-        with sdpa_kernel(_ATTENTION, set_priority=True):
+        with sdpa_kernel(_ATTENTION_BY_PREFERENCE, set_priority=True):
             return graph(*args, **kwargs).clone()  # the next replay overwrites its output
 
     return replay

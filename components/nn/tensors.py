@@ -14,9 +14,11 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 def normalise(pixels_bchw: Tensor) -> Tensor:
     """RGB in 0-255 to what ImageNet backbones expect."""
-    mean, std = (torch.tensor(x, device=pixels_bchw.device).view(3, 1, 1) * 255 for x in (IMAGENET_MEAN, IMAGENET_STD))
+    mean = torch.tensor(IMAGENET_MEAN, device=pixels_bchw.device).view(3, 1, 1) * 255
+    std = torch.tensor(IMAGENET_STD, device=pixels_bchw.device).view(3, 1, 1) * 255
     return (pixels_bchw.float() - mean) / std
 
 
 def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:
+    """Images of one size to batch × channels × height × width on `device`, still as bytes."""
     return torch.from_numpy(np.asarray(images)).to(device).permute(0, 3, 1, 2)

@@ -1,14 +1,14 @@
 """Networks from timm, by hub id or folder."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from camoflow.components.errors import CamoflowError
-from camoflow.components.nn.weights import CONFIG_ONLY, locate_weights
+from camoflow.components.nn.weights import backbone_config
 
 
 def load_timm(folder: Path, **options: Any) -> Any:
+    """The network in `folder`, with its weights. `options` go to `timm.create_model`."""
     import timm
 
     try:
@@ -18,16 +18,20 @@ def load_timm(folder: Path, **options: Any) -> Any:
 
 
 def timm_skeleton(source: str, **options: Any) -> Any:
-    """The architecture that `source` names, with random weights. timm's own ids say it without a download."""
+    """The architecture that `source` names, with random weights. `options` go to `timm.create_model`."""
     import timm
 
-    name, arguments = source.removeprefix("timm/").partition("@")[0].partition(".")[0], {}
-    if not source.startswith("timm/") or Path(source).is_dir():
-        file = locate_weights(source, "backbone", CONFIG_ONLY) / "config.json"
-        config = json.loads(file.read_bytes()) if file.is_file() else {}
-        name, arguments = config.get("architecture", ""), config.get("model_args", {})
+    if source.startswith("timm/") and not Path(source).is_dir():
+        # timm's own ids are "timm/architecture.tag@revision", so nothing has to be downloaded.
+        without_revision = source.removeprefix("timm/").partition("@")[0]
+        name = without_revision.partition(".")[0]
+        arguments = {}
+    else:
+        config = backbone_config(source)
+        name = config.get("architecture", "")
+        arguments = config.get("model_args", {})
     if not timm.is_model(name):
         raise CamoflowError(
             f"The setting 'backbone' is '{source}'; expected a timm model, such as timm/resnet50.tv_in1k."
         )
-    return timm.create_model(name, **arguments | options)
+    return timm.create_model(name, **(arguments | options))

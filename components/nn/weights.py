@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.hashing import digest, file_hash
@@ -17,13 +18,19 @@ _SAVING_NOTES = ("_name_or_path", "transformers_version", "_diffusers_version") 
 
 
 def locate_weights(source: str, setting: str, files: Sequence[str] = ("config.json", "model*.safetensors*")) -> Path:
-    """The folder that holds `source`, downloading `files` from the hub if they are not cached.
+    """Find a pretrained model, and download it if need be.
 
-    `source` is a folder, a hub id, or `hub id@revision`. `setting` is what an error calls it.
+    Args:
+        source: A folder, a hub id, or `hub id@revision`.
+        setting: The name of the setting that gave `source`, for an error message.
+        files: Patterns for the files to download, if they are not cached.
+
+    Returns:
+        The folder that holds the model.
     """
     folder = Path(source).expanduser()
     if folder.is_dir():
-        if not (all_weight_files(folder) or files == CONFIG_ONLY):
+        if _lacks_weights(folder, files):
             raise CamoflowError(f"The setting '{setting}' is '{source}', but that folder holds no weights.")
         return folder
     try:
@@ -33,6 +40,12 @@ def locate_weights(source: str, setting: str, files: Sequence[str] = ("config.js
             f"The setting '{setting}' is '{source}', which is not a folder and could not be fetched from the "
             f"Hugging Face hub ({str(error).splitlines()[0]}). Check the name and the network, or give a local folder."
         ) from error
+
+
+def backbone_config(source: str) -> dict[str, Any]:
+    """The `config.json` of the backbone that `source` names, or {} if it has none. No weights are fetched."""
+    file = locate_weights(source, "backbone", CONFIG_ONLY) / "config.json"
+    return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
 def hub_revision(source: str, folder: Path) -> str | None:
@@ -49,41 +62,59 @@ def weights_fingerprint(folder: Path, variant: str | None = None) -> str:
     """Stands for the weights that get loaded, and not for other formats or variants that lie beside them."""
     if folder.is_file():
         return files_fingerprint([folder])
-    return files_fingerprint([file for part in _parts_of(folder) for file in _loaded_weights(part, variant)])
+    files = []
+    for network in _network_folders(folder):
+        files += _loaded_weights(network, variant)
+    return files_fingerprint(files)
 
 
 def config_fingerprint(folder: Path, configs: Sequence[str] = CONFIG_ONLY) -> str:
-    files = {file for part in (folder, *_parts_of(folder)) for pattern in configs for file in part.glob(pattern)}
-    # An index only says which file holds which weight.
-    return digest({file.relative_to(folder).as_posix(): _content(file) for file in files if ".index." not in file.name})
+    """Stands for the content of the files that match `configs`, in `folder` and in those of its networks."""
+    contents = {}
+    for network in {folder, *_network_folders(folder)}:
+        for pattern in configs:
+            for file in network.glob(pattern):
+                if ".index." not in file.name:  # an index only says which file holds which weight
+                    contents[file.relative_to(folder).as_posix()] = _config_content(file)
+    return digest(contents)
 
 
 def files_fingerprint(files: Sequence[Path]) -> str:
+    """Stands for the content of these files, in this order."""
     return digest([file_hash(file) for file in files])
 
 
 def all_weight_files(folder: Path) -> list[Path]:
+    """Every file of weights in `folder` or below it, whether or not it gets loaded."""
     return sorted(file for file in folder.rglob("*") if file.suffix in WEIGHT_SUFFIXES)
 
 
-def _parts_of(folder: Path) -> list[Path]:
-    """A diffusers pipeline has a folder for each of its networks."""
+def _lacks_weights(folder: Path, wanted_files: Sequence[str]) -> bool:
+    return wanted_files != CONFIG_ONLY and not all_weight_files(folder)
+
+
+def _network_folders(folder: Path) -> list[Path]:
+    """A diffusers pipeline has a folder for each of its networks. Any other model is one network."""
     index = folder / "model_index.json"
     if not index.is_file():
         return [folder]
-    return [folder / name for name in sorted(json.loads(index.read_bytes())) if (folder / name).is_dir()]
+    names = sorted(json.loads(index.read_bytes()))
+    return [folder / name for name in names if (folder / name).is_dir()]
 
 
 def _loaded_weights(folder: Path, variant: str | None) -> list[Path]:
+    """The files that a library would load: the variant's if there are any, else those of no variant."""
     for pattern in _WEIGHT_NAMES:
-        if files := sorted(folder.glob(pattern)):
+        files = sorted(folder.glob(pattern))
+        if files:
             of_variant = [file for file in files if variant and f".{variant}" in file.name]
-            plain = [file for file in files if len(file.suffixes) == 1]
-            return of_variant or plain or files
+            of_no_variant = [file for file in files if len(file.suffixes) == 1]
+            return of_variant or of_no_variant or files
     return []
 
 
-def _content(config: Path) -> object:
+def _config_content(config: Path) -> object:
+    """What a configuration file says, without its layout and its notes on how it was saved."""
     if config.suffix != ".json":
         return file_hash(config)
     try:
@@ -103,6 +134,6 @@ def _download(source: str, files: tuple[str, ...]) -> Path:
     disable_progress_bars()
     hub_id, _, revision = source.partition("@")
     folder = Path(snapshot_download(hub_id, revision=revision or None, allow_patterns=list(files)))
-    if not (all_weight_files(folder) or files == CONFIG_ONLY):
+    if _lacks_weights(folder, files):
         raise FileNotFoundError(f"it has no {', '.join(files)}")
     return folder
