@@ -23,7 +23,7 @@ from camoflow.components.imaging.compositing import BLEND_MARGIN, alpha_of, comp
 from camoflow.components.imaging.images import Preview, UnreadableImage, decode_image, encode_png, preview_image
 from camoflow.components.imaging.location import location_of
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.pseudo.rules import erase
+from camoflow.components.pseudo.erasing import erase
 from camoflow.components.support.yaml_files import parse_yaml
 from camoflow.infra.store.blobs import StoredBlobs
 from camoflow.infra.store.datasets import Store

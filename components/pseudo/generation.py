@@ -14,7 +14,7 @@ from camoflow.components.datasets.sample import Dataset, Sample, Split, Synthesi
 from camoflow.components.datasets.splits import VALIDATION_SHARE, validation_flags
 from camoflow.components.imaging.boxes import box_of_mask
 from camoflow.components.imaging.compositing import at_most
-from camoflow.components.imaging.images import encode_jpeg
+from camoflow.components.imaging.images import Pixels, encode_jpeg
 from camoflow.components.pseudo.request import Request, sprite_of, zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
@@ -23,22 +23,19 @@ from camoflow.components.support.resumable import Journal, Work, run_in_shards
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.support.threads import in_threads
 
+_MIN_VALIDATION_IMAGES = 4
+# These choose the jobs, or made the masks that a prepared request holds. So they decide nothing further.
+_SETTINGS_OUTSIDE_THE_KEY = ("images", "max_scenes", "backbone", "segmenter")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
+    """One pseudo image that is to be made."""
+
     name: str
     scene: Sample
     split: Split
     seed: int
-
-
-def generation_key(request: Request, settings: PseudoSettings, seed: int) -> str:
-    """Stands for all that decides a pseudo image, apart from its job."""
-    objects = [[(s.image, s.mask, repr(s.boxes)) for s in part] for part in (request.examples, request.look_alikes)]
-    # These choose the jobs, or made the masks that the request holds.
-    neutral = ("images", "max_scenes", "backbone", "segmenter")
-    decisive = {name: value for name, value in asdict(settings).items() if name not in neutral}
-    return digest("pseudo", code_fingerprint(painter), request.label, objects, decisive, seed)
 
 
 def generate(
@@ -49,61 +46,106 @@ def generate(
     journal: Journal[Sample] | None = None,
     run: Work[Job, Sample] | None = None,
 ) -> Built:
-    """`request` has been prepared. `run` can take the painter's work elsewhere."""
+    """Paste a request's examples into its scenes.
+
+    Args:
+        request: It has been through `prepare`.
+        settings: How many images to make, and how.
+        blobs: Holds the request's images, and gets the new ones.
+        seed: Each image's own seed comes from this and from its name.
+        journal: Keeps finished images, so that a later call makes only those that are missing.
+        run: Does the work of `painter` elsewhere, such as in other processes.
+
+    Returns:
+        The pseudo images with their boxes, in a dataset that also keeps the request.
+    """
     jobs = {digest(repr(job)): job for job in _jobs(request.scenes, settings.images, seed)}
     samples, reused = run_in_shards(jobs, run or painter(request, settings, blobs), journal, "Pasting")
-    dataset = Dataset("boxes", tuple(samples), (), request.examples, request.look_alikes, request.scenes)
+    dataset = Dataset(
+        kind="boxes",
+        samples=tuple(samples),
+        examples=request.examples,
+        look_alikes=request.look_alikes,
+        scenes=request.scenes,
+    )
     counts = {
         "examples": len(request.examples),
         "scenes": len(request.scenes),
-        "boxes": sum(len(s.boxes) for s in samples),
+        "boxes": sum(len(sample.boxes) for sample in samples),
     }
-    return Built(dataset, (), len(reused), counts)
+    return Built(dataset=dataset, findings=(), reused=len(reused), counts=counts)
+
+
+def generation_key(request: Request, settings: PseudoSettings, seed: int) -> str:
+    """Stands for all that decides a pseudo image, apart from its job."""
+
+    def identities(samples: Sequence[Sample]) -> list[object]:
+        return [(sample.image, sample.mask, repr(sample.boxes)) for sample in samples]
+
+    objects = [identities(request.examples), identities(request.look_alikes)]
+    decisive = {name: value for name, value in asdict(settings).items() if name not in _SETTINGS_OUTSIDE_THE_KEY}
+    return digest("pseudo", code_fingerprint(painter), request.label, objects, decisive, seed)
 
 
 def painter(request: Request, settings: PseudoSettings, blobs: Blobs) -> Work[Job, Sample]:
+    """A function that makes the image of each job it is given, in threads, and adds it to `blobs`."""
     sprites = sprites_of(request, settings, blobs)
 
     @lru_cache(maxsize=4)
-    def scene_of(sample: Sample) -> Scene:
-        return Scene(load_image(sample, blobs), load_mask(sample, blobs))
+    def load_scene(sample: Sample) -> Scene:
+        return Scene(pixels=load_image(sample, blobs), suspects=load_mask(sample, blobs))
 
-    def make(job: Job) -> Sample:
-        made = synthesise(scene_of(job.scene), sprites, settings, np.random.default_rng(job.seed))
+    def paint(job: Job) -> Sample:
+        image = synthesise(load_scene(job.scene), sprites, settings, np.random.default_rng(job.seed))
+        boxes = [box_of_mask(mask, request.label) for mask in image.objects]
         return Sample(
             name=job.name,
             # Photos are JPEGs too, and compression gives scene and object the same grain.
-            image=blobs.add(encode_jpeg(made.pixels)),
+            image=blobs.add(encode_jpeg(image.pixels)),
             suffix=".jpg",
             width=settings.side,
             height=settings.side,
-            thumbprint=thumbprint(cv2.cvtColor(made.pixels, cv2.COLOR_RGB2GRAY)),
-            boxes=tuple(filter(None, (box_of_mask(visible, request.label) for visible in made.objects))),
+            thumbprint=thumbprint(cv2.cvtColor(image.pixels, cv2.COLOR_RGB2GRAY)),
+            boxes=tuple(box for box in boxes if box is not None),
             split=job.split,
-            synthesis=Synthesis(job.scene.image, made.region, job.seed),
+            synthesis=Synthesis(scene=job.scene.image, region=image.region, seed=job.seed),
         )
 
-    return partial(in_threads, make)
-
-
-def _jobs(scenes: Sequence[Sample], images: int, seed: int) -> Iterator[Job]:
-    """Scene by scene, so that each is decoded once. Validation images have scenes of their own, if there are two."""
-    held_out = validation_flags(scenes)
-    sides: dict[Split, list[Sample]] = {
-        "train": [scene for scene, flag in zip(scenes, held_out, strict=True) if not flag],
-        "validation": [scene for scene, flag in zip(scenes, held_out, strict=True) if flag] or list(scenes),
-    }
-    for_validation = max(4, round(images * VALIDATION_SHARE))
-    for split, count in zip(sides, (images - for_validation, for_validation), strict=True):
-        for position, scene in enumerate(sides[split]):
-            for number in range(len(range(position, count, len(sides[split])))):
-                name = f"{split}/{scene.image[:12]}-{number:04}"
-                yield Job(name, scene, split, seed_from(seed, scene.image, split, number))
+    return partial(in_threads, paint)
 
 
 def sprites_of(request: Request, settings: PseudoSettings, blobs: Blobs) -> Sprites:
-    objects, look_alikes = (
-        [at_most(sprite_of(example, blobs), 2 * settings.side) for example in part]
-        for part in (request.examples, request.look_alikes)
+    """The cut-outs of a request whose examples have masks, no larger than pasting can use."""
+
+    def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
+        return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples]
+
+    return Sprites(
+        objects=cut_outs(request.examples),
+        look_alikes=cut_outs(request.look_alikes),
+        zoom=zoom_for(request.examples),
     )
-    return Sprites(objects, look_alikes, zoom_for(request.examples))
+
+
+def split_evenly(total: int, parts: int) -> list[int]:
+    """So many whole numbers that add up to `total` and differ by at most 1, the larger ones first."""
+    return [total // parts + (part < total % parts) for part in range(parts)]
+
+
+def _jobs(scenes: Sequence[Sample], images: int, seed: int) -> Iterator[Job]:
+    """Validation images have scenes of their own, unless there is only one scene."""
+    train_scenes: list[Sample] = []
+    validation_scenes: list[Sample] = []
+    for scene, is_held_out in zip(scenes, validation_flags(scenes), strict=True):
+        (validation_scenes if is_held_out else train_scenes).append(scene)
+    validation_images = max(_MIN_VALIDATION_IMAGES, round(images * VALIDATION_SHARE))
+    yield from _jobs_of_split("train", train_scenes, images - validation_images, seed)
+    yield from _jobs_of_split("validation", validation_scenes or scenes, validation_images, seed)
+
+
+def _jobs_of_split(split: Split, scenes: Sequence[Sample], images: int, seed: int) -> Iterator[Job]:
+    """Scene by scene, so that each is decoded once."""
+    for scene, count in zip(scenes, split_evenly(images, len(scenes)), strict=True):
+        for number in range(count):
+            name = f"{split}/{scene.image[:12]}-{number:04}"
+            yield Job(name=name, scene=scene, split=split, seed=seed_from(seed, scene.image, split, number))

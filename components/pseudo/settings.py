@@ -8,25 +8,34 @@ from camoflow.components.errors import require_between, unknown
 
 @dataclass(frozen=True)
 class PseudoSettings:
+    """docs/settings.md explains each of these."""
+
     images: int = 1500
-    side: int = 224
-    max_objects: int = 6
+    side: int = 224  # of each square image, in pixels
+    max_objects: int = 6  # in one image
     object_rule: Literal["randpaste", "augcolor", "augreal"] = "augreal"
     background_rule: Literal["randpaste", "inpaint", "paintpaste", "none"] = "paintpaste"
     blend: Literal["over", "add"] = "over"  # `add` is the paper's scene + β × object
     beta: float = 1.0  # the object's opacity
-    seam_controls: float = 0.6  # how many per object
+    seam_controls: float = 0.6  # pieces of background in an object's shape, for each object
     views: Literal["windows", "whole"] = "windows"  # parts of a scene at many scales, or all of it squashed
     max_scenes: int = 100  # more scenes than this are sampled, as each has to be searched for real objects
     backbone: str = "facebook/dinov2-small"  # finds the real objects
     segmenter: str = "facebook/sam-vit-base"  # cuts out examples that come without an outline
 
     def __post_init__(self) -> None:
-        require_between(self, images=(10, 10_000_000), side=(64, 2048), max_objects=(1, 100), beta=(0.05, 1))
-        require_between(self, seam_controls=(0, 10), max_scenes=(1, 100_000))
+        require_between(
+            self,
+            images=(10, 10_000_000),
+            side=(64, 2048),
+            max_objects=(1, 100),
+            beta=(0.05, 1),
+            seam_controls=(0, 10),
+            max_scenes=(1, 100_000),
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Preset:
     """Changes to the settings of the pseudo data, and the detector that goes with them."""
 
@@ -34,14 +43,17 @@ class Preset:
     architecture: str
 
 
-_PAPER = {"images": 5000, "max_objects": 4, "blend": "add", "beta": 0.6, "seam_controls": 0, "views": "whole"}
 PRESETS = {
-    "default": Preset({}, "exemplar"),
-    "paper": Preset(_PAPER, "odr"),
+    "default": Preset(pseudo={}, architecture="exemplar"),
+    "paper": Preset(
+        pseudo={"images": 5000, "max_objects": 4, "blend": "add", "beta": 0.6, "seam_controls": 0, "views": "whole"},
+        architecture="odr",
+    ),
 }
 
 
 def preset_named(name: str) -> Preset:
+    """The preset called `name`. Any other name is an error that lists the known ones."""
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     return PRESETS[name]

@@ -1,4 +1,8 @@
-"""One pseudo image: a cleaned view of a scene, seam controls, and objects with exact labels."""
+"""One pseudo image: a cleaned view of a scene, seam controls, and objects with exact labels.
+
+A seam control is a piece of background, pasted in an object's shape. It teaches that a seam alone is no object.
+The order of the random draws decides every pixel, so changing it changes every dataset's version.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,18 +12,21 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from camoflow.components.imaging.compositing import alpha_of, composite, feather, texture_in_shape
+from camoflow.components.imaging.compositing import alpha_of, texture_in_shape
 from camoflow.components.imaging.images import Mask, Pixels, resize
-from camoflow.components.imaging.shapes import Rectangle, size_of
-from camoflow.components.pseudo.rules import erase, vary_object
+from camoflow.components.imaging.shapes import Rectangle, size_of, slices
+from camoflow.components.pseudo.canvas import Canvas
+from camoflow.components.pseudo.erasing import erase
 from camoflow.components.pseudo.settings import PseudoSettings
+from camoflow.components.pseudo.variation import vary_object
 from camoflow.components.support.hashing import pick
 
-MIN_OBJECT_SIDE = 13
-MIN_VISIBLE = 0.55  # of an object, after the frame and later objects have taken their share
-_CLOSE_UPS = 0.2
-_OVERVIEWS = 0.1
-_PLACES_TRIED = 10
+MIN_OBJECT_SIDE = 13  # in pixels
+_CLOSE_UP_SHARE = 0.2  # of the images have objects that nearly fill them
+_BLURRED_CLOSE_UP_SHARE = 0.25  # of those have a blurred background, as behind a subject in focus
+_MAX_CLOSE_UP_OBJECTS = 2
+_OVERVIEW_SHARE = 0.1  # of the other images show as much of the scene as a square can
+_GROUND_PLACES_TRIED = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Scene:
 
 @dataclass(frozen=True)
 class Sprites:
+    """The examples and look-alikes as RGBA cut-outs."""
+
     objects: Sequence[Pixels]
     look_alikes: Sequence[Pixels]
     zoom: float  # the scale at which a detector will first look at the scenes
@@ -43,109 +52,126 @@ class Sprites:
         return float(np.median([max(outline.shape) for outline in self.outlines]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PseudoImage:
     pixels: Pixels
-    region: Rectangle
+    region: Rectangle  # the part of the scene that it shows
     objects: list[Mask]  # what is visible of each
 
 
 def synthesise(scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np.random.Generator) -> PseudoImage:
-    side = settings.side
-    close_up = settings.views == "windows" and rng.random() < _CLOSE_UPS
-    if close_up:
-        # A small example is blurred when it fills the frame, so the scene is enlarged alike: blur must be no cue.
-        zoom = max(1.0, 0.6 * side / sprites.typical_side) * _log_uniform(0.5, 1.2, rng)
-    else:
-        zoom = (
-            0 if settings.views == "whole" or rng.random() < _OVERVIEWS else sprites.zoom * _log_uniform(0.6, 1.6, rng)
-        )
-    region, canvas = _clean_view(scene, zoom, settings, rng)
-    if close_up and rng.random() < 0.25:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), _log_uniform(2, 30, rng))  # as behind a subject in focus
+    """Make one square pseudo image from a scene. `rng` alone decides where it looks and what is pasted."""
+    return _Composition(scene, sprites, settings, rng).make()
 
-    def varied(choices: Sequence[Pixels]) -> Pixels:
-        sprite = pick(choices, rng)
-        largest = min(0.55 * side, max(2.2 * max(sprite.shape) * sprites.zoom, 2 * MIN_OBJECT_SIDE))
+
+class _Composition:
+    """The random choices that make up one image."""
+
+    def __init__(self, scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np.random.Generator) -> None:
+        self.scene = scene
+        self.sprites = sprites
+        self.settings = settings
+        self.rng = rng
+        self.is_close_up = settings.views == "windows" and rng.random() < _CLOSE_UP_SHARE
+
+    def make(self) -> PseudoImage:
+        region = self._choose_region()
+        canvas = Canvas(self._background(region), self.settings, self.rng)
+
+        max_objects = _MAX_CLOSE_UP_OBJECTS if self.is_close_up else self.settings.max_objects
+        object_count = int(self.rng.integers(max_objects + 1))
+        # Seams follow the mean number of objects, not this image's, or they would predict objects.
+        mean_objects = max_objects / 2
+        for _ in range(self.rng.poisson(self.settings.seam_controls * mean_objects)):
+            canvas.paste_seam(self._seam_control(canvas, region))
+
+        look_alike_count = self.rng.integers(object_count + 2) if self.sprites.look_alikes else 0
+        for is_wanted in self.rng.permutation([True] * object_count + [False] * look_alike_count):
+            choices = self.sprites.objects if is_wanted else self.sprites.look_alikes
+            canvas.paste_object(self._varied_sprite(choices), is_wanted=is_wanted)
+        return PseudoImage(pixels=canvas.pixels, region=region, objects=canvas.wanted_masks())
+
+    def _choose_region(self) -> Rectangle:
+        scene_height, scene_width = self.scene.suspects.shape
+        if self.settings.views == "whole":
+            width, height = scene_width, scene_height
+        else:
+            width = height = min(scene_width, scene_height)
+            zoom = self._choose_zoom()
+            if zoom is not None:
+                width = height = min(width, max(2, round(self.settings.side / zoom)))
+        left = int(self.rng.integers(scene_width - width + 1))
+        top = int(self.rng.integers(scene_height - height + 1))
+        return left, top, left + width, top + height
+
+    def _choose_zoom(self) -> float | None:
+        """How much the scene is enlarged, or None for an overview."""
+        if self.is_close_up:
+            # A small example is blurred when it fills the frame. The scene is enlarged alike, so that blur is no cue.
+            object_zoom = max(1.0, 0.6 * self.settings.side / self.sprites.typical_side)
+            return object_zoom * self._log_uniform(0.5, 1.2)
+        if self.rng.random() < _OVERVIEW_SHARE:
+            return None
+        return self.sprites.zoom * self._log_uniform(0.6, 1.6)
+
+    def _background(self, region: Rectangle) -> Pixels:
+        """The region at the image's size, without its real objects, and perhaps mirrored or blurred."""
+        size = (self.settings.side, self.settings.side)
+        view = resize(self.scene.pixels[slices(region)], *size)
+        suspects = self.scene.suspects[slices(region)].view(np.uint8)
+        holes = cv2.resize(suspects, size, interpolation=cv2.INTER_NEAREST) > 0
+        view = erase(view, holes, self.settings.background_rule, self.rng)
+        if self.rng.random() < 0.5:
+            view = cv2.flip(view, 1)
+        if self.is_close_up and self.rng.random() < _BLURRED_CLOSE_UP_SHARE:
+            view = cv2.GaussianBlur(view, (0, 0), self._log_uniform(2, 30))
+        return view
+
+    def _varied_sprite(self, choices: Sequence[Pixels]) -> Pixels:
+        sprite = pick(choices, self.rng)
+        return vary_object(sprite, self.settings.object_rule, self._choose_object_side(sprite), self.rng)
+
+    def _choose_object_side(self, sprite: Pixels) -> float:
+        own_side = max(sprite.shape)
+        largest = max(2.2 * own_side * self.sprites.zoom, 2 * MIN_OBJECT_SIDE)
+        largest = min(largest, 0.55 * self.settings.side)
         smallest = min(max(MIN_OBJECT_SIDE, 0.08 * largest), largest)
-        size = side * rng.uniform(0.4, 1.05) if close_up else _log_uniform(smallest, largest, rng)
-        if not close_up and rng.random() < 0.5:
-            size = min(max(max(sprite.shape) * sprites.zoom * _log_uniform(0.7, 1.4, rng), size / 2), 2 * size)
-        return vary_object(sprite, settings.object_rule, max(size, smallest), rng)
+        if self.is_close_up:
+            return max(self.settings.side * self.rng.uniform(0.4, 1.05), smallest)
+        side = self._log_uniform(smallest, largest)
+        if self.rng.random() < 0.5:
+            # Half of the objects move towards the size that a detector will see them at, by up to a factor of 2.
+            natural_side = own_side * self.sprites.zoom * self._log_uniform(0.7, 1.4)
+            side = min(max(natural_side, side / 2), 2 * side)
+        return max(side, smallest)
 
-    count = int(rng.integers(3) if close_up else rng.integers(settings.max_objects + 1))
-    # The number of seams does not depend on the number of objects, or seams would predict objects.
-    for _ in range(rng.poisson(settings.seam_controls * (1 if close_up else settings.max_objects / 2))):
-        shape = varied(sprites.outlines)
-        texture = _ground(scene, shape.shape, size_of(region)[0] / side, rng) if rng.random() < 0.5 else None
+    def _seam_control(self, canvas: Canvas, region: Rectangle) -> Pixels:
+        """An object's outline, filled from elsewhere in the scene or from the canvas itself."""
+        outline = self._varied_sprite(self.sprites.outlines)
+        height, width = outline.shape
+        texture = None
+        if self.rng.random() < 0.5:
+            to_scene_pixels = size_of(region)[0] / self.settings.side
+            texture = self._bare_ground(round(height * to_scene_pixels), round(width * to_scene_pixels))
         if texture is None:
-            top, left = (rng.integers(max(1, side - n + 1)) for n in shape.shape)
-            texture = canvas[top : top + shape.shape[0], left : left + shape.shape[1]]
-        _place(
-            canvas, texture_in_shape(shape, cv2.flip(texture, -1) if rng.random() < 0.5 else texture), [], settings, rng
-        )
-    placed: list[tuple[Mask, int]] = []
-    roles = rng.permutation([True] * count + [False] * (rng.integers(count + 2) if sprites.look_alikes else 0))
-    wanted = [
-        role
-        for role in roles
-        if _place(canvas, varied(sprites.objects if role else sprites.look_alikes), placed, settings, rng)
-    ]
-    return PseudoImage(canvas, region, [visible for (visible, _), role in zip(placed, wanted, strict=True) if role])
+            top = self.rng.integers(max(1, self.settings.side - height + 1))
+            left = self.rng.integers(max(1, self.settings.side - width + 1))
+            texture = canvas.pixels[top : top + height, left : left + width]
+        if self.rng.random() < 0.5:
+            texture = cv2.flip(texture, -1)
+        return texture_in_shape(outline, texture)
 
+    def _bare_ground(self, height: int, width: int) -> Pixels | None:
+        """A part of the scene, of about this size, that shows no real object. None if none turns up."""
+        scene_height, scene_width = self.scene.suspects.shape
+        height = min(max(1, height), scene_height)
+        width = min(max(1, width), scene_width)
+        last_corner = np.array([scene_height - height, scene_width - width])
+        for top, left in self.rng.integers(last_corner, size=(_GROUND_PLACES_TRIED, 2), endpoint=True).tolist():
+            place = np.s_[top : top + height, left : left + width]
+            if not self.scene.suspects[place].any():
+                return self.scene.pixels[place]
+        return None
 
-def _clean_view(
-    scene: Scene, zoom: float, settings: PseudoSettings, rng: np.random.Generator
-) -> tuple[Rectangle, Pixels]:
-    """A random square at `zoom`, or as much as the scene has."""
-    height, width = scene.suspects.shape
-    span = max(2, round(settings.side / zoom)) if zoom else max(width, height)
-    spans = (width, height) if settings.views == "whole" else (min(span, width, height),) * 2
-    left, top = (int(rng.integers(limit - n + 1)) for limit, n in zip((width, height), spans, strict=True))
-    window = slice(top, top + spans[1]), slice(left, left + spans[0])
-    size = (settings.side, settings.side)
-    view = resize(scene.pixels[window], *size)
-    holes = cv2.resize(scene.suspects[window].view(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
-    view = erase(view, holes, settings.background_rule, rng)
-    return (left, top, left + spans[0], top + spans[1]), cv2.flip(view, 1) if rng.random() < 0.5 else view
-
-
-def _ground(scene: Scene, shape: Sequence[int], scale: float, rng: np.random.Generator) -> Pixels | None:
-    """Some part of the scene, `scale` times as large as `shape`, that shows no real object. None if none turns up."""
-    height, width = (min(max(1, round(n * scale)), limit) for n, limit in zip(shape, scene.suspects.shape, strict=True))
-    limits = np.subtract(scene.suspects.shape, (height, width))
-    for top, left in rng.integers(limits, size=(_PLACES_TRIED, 2), endpoint=True).tolist():
-        window = np.s_[top : top + height, left : left + width]
-        if not scene.suspects[window].any():
-            return scene.pixels[window]
-    return None
-
-
-def _place(
-    canvas: Pixels, sprite: Pixels, placed: list[tuple[Mask, int]], settings: PseudoSettings, rng: np.random.Generator
-) -> bool:
-    """Paste where enough of it, and of all that is `placed` (visible mask, full area), stays in view."""
-    sprite = feather(sprite, rng.uniform(0.3, 1))
-    height, width = sprite.shape[:2]
-    solid = alpha_of(sprite) > 127
-    area = int(np.count_nonzero(solid))
-    overhang = 0.25 if settings.object_rule == "augreal" else 0
-    for _ in range(_PLACES_TRIED if area else 0):
-        top, left = (
-            round(rng.uniform(*sorted((-overhang * n, limit - n + overhang * n))))
-            for n, limit in zip((height, width), canvas.shape, strict=False)
-        )
-        window = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
-        part = np.s_[max(-top, 0) : canvas.shape[0] - top, max(-left, 0) : canvas.shape[1] - left]
-        covered = np.zeros(canvas.shape[:2], bool)
-        covered[window] = solid[part]
-        after = [*((visible & ~covered, full) for visible, full in placed), (covered, area)]
-        if all(np.count_nonzero(visible) >= MIN_VISIBLE * full for visible, full in after):
-            canvas[window] = composite(canvas[window], sprite[part], settings.beta, additive=settings.blend == "add")
-            placed[:] = after
-            return True
-    return False
-
-
-def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
+    def _log_uniform(self, low: float, high: float) -> float:
+        return math.exp(self.rng.uniform(math.log(low), math.log(high)))

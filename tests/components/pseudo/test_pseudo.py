@@ -12,10 +12,10 @@ from camoflow.components.imaging.boxes import corners_of, ious
 from camoflow.components.imaging.compositing import composite
 from camoflow.components.imaging.masks import bounding_box
 from camoflow.components.pseudo.cutting import segment
+from camoflow.components.pseudo.erasing import erase
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare
 from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples
-from camoflow.components.pseudo.rules import erase
 from camoflow.components.pseudo.settings import PRESETS, PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 from tests.helpers import photo
