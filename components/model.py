@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -21,7 +22,8 @@ from camoflow.components.nn.weights import locate_weights, pretrained_fingerprin
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.threads import in_threads
 
-MIN_LISTED_SCORE = 0.01
+MIN_LISTED_SCORE = 0.01  # a box with a lower score is not reported at all
+_WARM_UP_SHARE = 0.05  # of the training steps
 
 Batch = dict[str, Any]  # each key holds the examples' arrays, stacked
 Example = Callable[[np.random.Generator], Batch]  # loads and augments one training example
@@ -29,6 +31,8 @@ Example = Callable[[np.random.Generator], Batch]  # loads and augments one train
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """The settings that every model has. A subclass adds its own, and may change these defaults."""
+
     backbone: str = ""  # a hub id or a folder
     epochs: int = 10
     batch_size: int = 8
@@ -40,15 +44,32 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a model says of one image: a map from a camouflage model, or boxes from a detector."""
+
     map: Pixels | None = None  # probabilities in 0-255 at the image's size, never stretched
     boxes: tuple[Box, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One part of a model's training. It runs for `epochs` with a new optimiser, from the best weights so far."""
+
+    name: str  # shown beside the progress bar
+    # Called when the stage begins, so it can use what the earlier stages have learned.
+    make_examples: Callable[[], Sequence[Example]]
 
 
 SettingsType = TypeVar("SettingsType", bound=ModelSettings)
 
 
 class Model(nn.Module, Generic[SettingsType]):
-    """Construction is cheap and leaves the weights random; `load_pretrained` or a checkpoint fills them."""
+    """The base of every model.
+
+    Construction is cheap and leaves the weights random. `load_pretrained` or a checkpoint fills them.
+
+    The training loop calls `before_training`, then trains each of the `training_stages`, and then calls `calibrate`.
+    Within a stage it calls `loss` for each batch, and `validate` after each epoch.
+    """
 
     task: ClassVar[Literal["masks", "boxes"]]
     Settings: type[SettingsType]
@@ -61,7 +82,8 @@ class Model(nn.Module, Generic[SettingsType]):
     def __init__(self, settings: SettingsType) -> None:
         super().__init__()
         self.settings = settings
-        self.feature_cache: Path | None = None
+        self.feature_cache: Path | None = None  # a folder in which a frozen backbone may keep its features
+        # An empty buffer moves with the model, so even one without weights knows its device.
         self.register_buffer("anchor", torch.empty(0), persistent=False)
 
     @property
@@ -69,20 +91,30 @@ class Model(nn.Module, Generic[SettingsType]):
         return self.get_buffer("anchor").device
 
     def placed_on(self, device: torch.device) -> Self:
+        """Move the model to `device`. A subclass may also choose the memory layout that suits it."""
         return self.to(device)
 
     def compile_training(self) -> None:
         """Called before a long training, if the user has allowed compilation."""
 
     def pretrained_weights(self) -> dict[str, Path]:
-        """Where the weights of each setting that names some are. Fetches them, so that missing ones fail early."""
-        names = dict.fromkeys(("backbone", *self.frozen_networks))
-        return {name: locate_weights(source, name) for name in names if (source := getattr(self.settings, name))}
+        """For each setting that names a pretrained network, where its weights are.
+
+        They are fetched if need be, so that missing ones fail early.
+        """
+        folders = {}
+        for setting in ("backbone", *self.frozen_networks):
+            source = getattr(self.settings, setting)
+            if source:
+                folders[setting] = locate_weights(source, setting)
+        return folders
 
     def settings_fingerprint(self) -> str:
         """Stands for the settings, with each pretrained network by its content instead of its name."""
-        networks = {setting: pretrained_fingerprint(folder) for setting, folder in self.pretrained_weights().items()}
-        return digest(asdict(self.settings) | networks)
+        values = asdict(self.settings)
+        for setting, folder in self.pretrained_weights().items():
+            values[setting] = pretrained_fingerprint(folder)
+        return digest(values)
 
     def load_pretrained(self) -> None:
         """Fill the backbone before training."""
@@ -92,19 +124,22 @@ class Model(nn.Module, Generic[SettingsType]):
         return self
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
-        """Called through `predictions`."""
+        """One prediction for each RGB image, whatever its size. Call it through `predictions`."""
         raise NotImplementedError
+
+    def before_training(self, data: TrainingData) -> None:
+        """Take from the data what is measured instead of learned. A resumed run calls this again."""
+
+    def training_stages(self, data: TrainingData) -> Sequence[Stage]:
+        """The parts of the training, in order. Most models have one, which trains on `examples`."""
+        return [Stage(name="Training", make_examples=partial(self.examples, data))]
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        """One epoch."""
+        """The examples of one epoch. Each is a function that takes a random generator and gives a dict of arrays."""
         raise NotImplementedError
 
-    def rounds(self, data: TrainingData) -> Iterable[Sequence[Example]]:
-        """The examples of each round of training. A generator can make them with what the last round learned."""
-        return [self.examples(data)]
-
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        """`progress` runs from 0 to 1 over training."""
+        """The loss of a batch of stacked examples. `progress` runs from 0 to 1 over a stage."""
         raise NotImplementedError
 
     def validate(self, data: TrainingData) -> dict[str, float]:
@@ -116,26 +151,31 @@ class Model(nn.Module, Generic[SettingsType]):
         return {}
 
     def optimiser(self) -> torch.optim.Optimizer:
+        """A new optimiser, for one stage."""
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(trainable, self.settings.learning_rate, weight_decay=0.05)
+        return torch.optim.AdamW(trainable, lr=self.settings.learning_rate, weight_decay=0.05)
 
     def rate_factor(self, step: int, steps: int) -> float:
-        """Scales the learning rate: a short warm-up, then a cosine."""
-        return min(1.0, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+        """What the learning rate is multiplied by at `step` of `steps`: a short warm-up, then a cosine."""
+        warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
+        cosine = (1 + math.cos(math.pi * step / steps)) / 2
+        return warm_up * cosine
 
     def updates(self, batch: Batch) -> Iterable[Batch]:
-        """The optimiser takes one step for each of these."""
+        """The batches to make of one. The optimiser takes a step for each."""
         return [batch]
 
 
 def predictions(model: Model[Any], images: Iterable[Pixels]) -> Iterator[Prediction]:
-    """The one path from a model to its predictions."""
+    """The model's prediction for each RGB image, in order. This is the one path from a model to its predictions."""
     model.eval()
-    return on_device(model.predict, images, model.device, model.thread_safe)
+    return on_device(model.predict, images, model.device, in_lanes=model.thread_safe)
 
 
 def predict_samples(model: Model[Any], samples: Iterable[Sample], blobs: Blobs) -> Iterator[Prediction]:
-    return predictions(model, in_threads(lambda sample: load_image(sample, blobs), samples))
+    """`predictions` for stored samples, whose images are read from `blobs`."""
+    images = in_threads(lambda sample: load_image(sample, blobs), samples)
+    return predictions(model, images)
 
 
 def predict_array(model: Model[Any], images_bhwc: Pixels) -> Any:

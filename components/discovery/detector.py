@@ -21,71 +21,94 @@ Detections = tuple[Floats, Floats]  # boxes × (left, top, right, bottom) in the
 
 @dataclass(frozen=True)
 class DetectorSettings(ModelSettings):
-    label: str = "object"
+    label: str = "object"  # the name that its boxes are given
 
 
 SettingsType = TypeVar("SettingsType", bound=DetectorSettings)
 
 
 class Detector(Model[SettingsType]):
-    """A subclass gives `detect`."""
+    """The base of every model that finds boxes. A subclass gives `detect`, and `examples` and `loss` if it trains."""
 
     task = "boxes"
     finds: ClassVar[str] = "many objects"
-    threshold: Tensor
+    threshold: Tensor  # a box that scores at least this is kept, which means counted
 
     def __init__(self, settings: SettingsType) -> None:
         super().__init__(settings)
         self.register_buffer("threshold", torch.zeros(()))
 
     def detect(self, image: Pixels) -> Detections:
+        """All candidate boxes in an RGB image, in any order, with scores from 0 to 1."""
         raise NotImplementedError
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
-        return [Prediction(None, self.as_boxes(*self.detect(image))) for image in images]
+        return [Prediction(boxes=self.as_boxes(*self.detect(image))) for image in images]
 
     def as_boxes(self, xyxy: Floats, scores: Floats) -> tuple[Box, ...]:
-        ranked = sorted(
-            zip(scores.astype(float).round(4).tolist(), xyxy.astype(float).round(2).tolist(), strict=True), reverse=True
-        )
+        """Detections as they are reported: rounded, best first, and without empty or negligible ones."""
+        rounded_scores = scores.astype(float).round(4).tolist()
+        rounded_xyxy = xyxy.astype(float).round(2).tolist()
         threshold = float(self.threshold)
-        return tuple(
-            Box((left, top, right, bottom), self.settings.label, score, kept=score >= threshold)
-            for score, (left, top, right, bottom) in ranked
-            if score >= MIN_LISTED_SCORE and right > left and bottom > top
-        )
+        boxes = []
+        for score, corners in sorted(zip(rounded_scores, rounded_xyxy, strict=True), reverse=True):
+            left, top, right, bottom = corners
+            if score >= MIN_LISTED_SCORE and right > left and bottom > top:
+                boxes.append(Box(tuple(corners), self.settings.label, score=score, kept=score >= threshold))
+        return tuple(boxes)
 
     def validate(self, data: TrainingData) -> dict[str, float]:
-        return {"ap50": summarise_boxes(self.scored(data.validation, data)).get("ap50", 0.0)}
+        summary = summarise_boxes(self.scored(data.validation, data))
+        return {"ap50": summary.get("ap50", 0.0)}
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         self.threshold.fill_(best_threshold(self.scored(data.validation, data)))
         return {"threshold": float(self.threshold)}
 
     def scored(self, samples: Sequence[Sample], data: TrainingData) -> list[BoxScore]:
+        """For each sample, how the model's boxes compare with its labels."""
         predicted = predict_samples(self, samples, data.blobs)
         return [score_boxes(found.boxes, sample.boxes) for found, sample in zip(predicted, samples, strict=True)]
 
 
 def best_threshold(images: Sequence[BoxScore]) -> float:
-    """The cut with the best F1 at IoU 0.5, halfway between the scores on either side of it."""
+    """The threshold with the best F1 at IoU 0.5, halfway between the scores on either side, or 0.5 if none hits."""
     scores = np.concatenate([image.scores for image in images])
-    order = np.argsort(-scores, kind="stable")
-    hits = np.cumsum(np.concatenate([image.outcomes[0] for image in images])[order] == HIT)
-    if not hits.any():
+    is_hit = np.concatenate([image.outcomes[0] for image in images]) == HIT  # the first IoU threshold is 0.5
+    if not is_hit.any():
         return 0.5
-    last = int((hits / (np.arange(1, len(hits) + 1) + sum(image.objects for image in images))).argmax())
-    return float(np.append(scores[order], 0)[last : last + 2].mean())
+    best_first = np.argsort(-scores, kind="stable")
+    # Entry n is for a threshold that keeps the best n + 1 boxes.
+    hits = np.cumsum(is_hit[best_first])
+    kept_boxes = np.arange(1, len(hits) + 1)
+    objects = sum(image.objects for image in images)
+    f1 = 2 * hits / (kept_boxes + objects)
+    last_kept = int(f1.argmax())
+    ranked_scores = np.append(scores[best_first], 0)
+    return float(ranked_scores[last_kept : last_kept + 2].mean())
 
 
 def suppress(xyxy: Floats, scores: Floats, overlap: float) -> Detections:
-    """Of boxes that overlap by more than this IoU, only the best stays."""
+    """Non-maximum suppression: of boxes whose IoU is above `overlap`, only the best stays. The best come first."""
     kept = distinct(xyxy, scores, overlap)
     return xyxy[kept], scores[kept]
 
 
 def distinct(xyxy: Floats, scores: Floats, overlap: float) -> Floats:
-    """The positions that `suppress` keeps, best first."""
-    from torchvision.ops import nms
+    """The positions of the boxes that `suppress` keeps, best first."""
+    from torchvision.ops import nms  # slow to import, and several detectors never need it
 
-    return np.asarray(nms(torch.from_numpy(xyxy).float(), torch.from_numpy(scores).float(), overlap)[:MAX_DETECTIONS])
+    kept = nms(torch.from_numpy(xyxy).float(), torch.from_numpy(scores).float(), iou_threshold=overlap)
+    return np.asarray(kept[:MAX_DETECTIONS])
+
+
+def rescale_boxes(xyxy: Floats, *, found_in: Pixels, image: Pixels) -> Floats:
+    """Boxes that were `found_in` a resized copy of `image`, in the image's own pixels and within its edges."""
+    limits = corner_limits(image)
+    return np.asarray((xyxy * limits / corner_limits(found_in)).clip(0, limits))
+
+
+def corner_limits(image: Pixels) -> Floats:
+    """The most that left, top, right and bottom can be in this image."""
+    height, width = image.shape[:2]
+    return np.array([width, height, width, height])

@@ -19,19 +19,26 @@ _TOLERANCE = 0.5  # on average: in grey levels for a map, and in pixels and hund
 
 
 def save_probe(model: Model[Any], folder: Path) -> None:
+    """Write a drawn image, and the model's answer for it, to a checkpoint's `folder`."""
     image, _ = draw_littered_ground(np.random.default_rng(0))
     save_file({"image": image, "answer": _answer(model, image)}, folder / _FILE)
 
 
 def answers_as_saved(model: Model[Any], folder: Path) -> bool:
+    """Whether the model still gives the answer that `save_probe` wrote to `folder`."""
     probe = load_file(folder / _FILE)
-    saved, now = probe["answer"], _answer(model, probe["image"])
-    return saved.shape == now.shape and bool(np.abs(saved - now).sum() <= _TOLERANCE * saved.size)
+    saved_answer = probe["answer"]
+    answer = _answer(model, probe["image"])
+    if answer.shape != saved_answer.shape:
+        return False
+    return bool(np.abs(saved_answer - answer).sum() <= _TOLERANCE * saved_answer.size)
 
 
 def _answer(model: Model[Any], image: Pixels) -> Floats:
+    """The model's map, or a row for each of its best boxes."""
     (prediction,) = predictions(model, [image])
     if prediction.map is not None:
         return prediction.map.astype(np.float32)
-    rows = [(*box.xyxy, 100 * (box.score or 0), 100 * box.kept) for box in prediction.boxes[:_BOXES_COMPARED]]
+    best_boxes = prediction.boxes[:_BOXES_COMPARED]
+    rows = [(*box.xyxy, 100 * (box.score or 0), 100 * box.kept) for box in best_boxes]
     return np.array(rows, np.float32)

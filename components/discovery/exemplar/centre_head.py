@@ -14,71 +14,122 @@ from camoflow.components.imaging.images import Floats
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.nn.tensors import normalise
 
-STRIDE = PATCH // 2
-_TYPICAL_SIDE = 32
-_RARE = -4.0  # the starting logit: nearly every cell is background
+STRIDE = PATCH // 2  # the side of an output cell, in pixels
+TARGETS = ("heat", "known", "corners", "box_weight")
+
+_PIXEL_CHANNELS = 16
+_TYPICAL_SIDE = 32  # in pixels: the size of a box before anything is learned
+_STARTING_LOGIT = -4.0  # nearly every cell is background
+_SIGMAS_PER_SIDE = 7  # the Gaussian on an object's centre is this much narrower than its box
+_MIN_HEAT_FOR_BOX = 0.2  # cells that are farther from a centre do not learn its box
+_BOX_LOSS_WEIGHT = 2
 
 
 class CentreHead(nn.Module):
+    """Takes features of `channels`, works on them at `width`, and doubles their resolution into `fine` channels."""
+
     def __init__(self, channels: int, width: int = 128, fine: int = 48) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Dropout2d(0.3), conv_bn_relu(channels, width, 1))
+        self.project = nn.Sequential(nn.Dropout2d(0.3), conv_bn_relu(channels, width, kernel=1))
         self.context = nn.ModuleList(conv_bn_relu(width, width, dilation=dilation) for dilation in (1, 3))
-        self.unfold = nn.Sequential(nn.Conv2d(width, 4 * fine, 1), nn.PixelShuffle(2))
-        self.pixels = nn.Sequential(nn.Conv2d(3, 16, STRIDE, STRIDE), nn.BatchNorm2d(16), nn.ReLU())
-        self.mix = conv_bn_relu(fine + 16, fine)
-        self.output = nn.Conv2d(fine, 5, 3, padding=1)
+        self.unfold = nn.Sequential(nn.Conv2d(width, 4 * fine, kernel_size=1), nn.PixelShuffle(2))
+        self.pixels = nn.Sequential(
+            nn.Conv2d(3, _PIXEL_CHANNELS, kernel_size=STRIDE, stride=STRIDE),
+            nn.BatchNorm2d(_PIXEL_CHANNELS),
+            nn.ReLU(),
+        )
+        self.mix = conv_bn_relu(fine + _PIXEL_CHANNELS, fine)
+        self.output = nn.Conv2d(fine, 5, kernel_size=3, padding=1)  # a logit, a shift in x and y, a width and height
 
-    def forward(self, features: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """For each cell of `STRIDE` pixels: the logit that it is a centre, and its box (batch × rows × columns × 4)."""
-        hidden = self.project(features)
+    def forward(self, features_bchw: Tensor, pixels_bchw: Tensor) -> tuple[Tensor, Tensor]:
+        """For each cell, the logit that it is a centre (batch × rows × columns) and its box's corners (… × 4)."""
+        hidden = self.project(features_bchw)
         for block in self.context:
             hidden = hidden + block(hidden)
-        output = self.output(self.mix(torch.cat([self.unfold(hidden), self.pixels(normalise(pixels))], 1)))
-        logits, shift, log_size = output.float().permute(0, 2, 3, 1).split([1, 2, 2], -1)
+        fine = torch.cat([self.unfold(hidden), self.pixels(normalise(pixels_bchw))], dim=1)
+        output = self.output(self.mix(fine)).float().permute(0, 2, 3, 1)
+        logits, shift, log_size = output.split([1, 2, 2], dim=-1)
+
         size = _TYPICAL_SIDE * log_size.clamp(-3, 3).exp()
-        centres = torch.from_numpy(_cell_centres(*logits.shape[1:3])).to(logits.device) + shift * size / 4
-        return logits[..., 0] + _RARE, torch.cat([centres - size / 2, centres + size / 2], -1)
+        rows, columns = logits.shape[1:3]
+        cell_centres = torch.from_numpy(_cell_centres(rows, columns)).to(logits.device)
+        centres = cell_centres + shift * size / 4
+        return logits[..., 0] + _STARTING_LOGIT, torch.cat([centres - size / 2, centres + size / 2], dim=-1)
 
 
-def targets(boxes: Sequence[Box], cells: int) -> dict[str, Floats]:
-    """For a square window. Boxes marked as crowds are places where nothing is known, and nothing is learned."""
-    centres = _cell_centres(cells, cells)
-    heat, box_weight = np.zeros((2, cells, cells), np.float32)
+def centre_targets(boxes: Sequence[Box], cells: int) -> dict[str, Floats]:
+    """What the head should answer for a square window with these boxes, which is `cells` wide.
+
+    Returns:
+        The `TARGETS`, each with an entry for every cell:
+        `heat` is the wanted score, a Gaussian on each object's centre;
+        `known` is 0 within crowds, where nothing is learned, and 1 elsewhere;
+        `corners` is the box of the object that owns the cell;
+        `box_weight` says how much the cell's box counts, and adds up to about 1 for each object.
+    """
+    cell_centres = _cell_centres(cells, cells)
+    heat = np.zeros((cells, cells), np.float32)
     known = np.ones((cells, cells), np.float32)
     corners = np.zeros((cells, cells, 4), np.float32)
-    # Small objects come last, so that they keep their few cells.
+    box_weight = np.zeros((cells, cells), np.float32)
+
+    # Crowds come first and small objects last, so that those keep their few cells.
     for box in sorted(boxes, key=lambda box: (not box.crowd, -box.side)):
-        low, high = np.reshape(box.xyxy, (2, 2))
-        offsets = centres - (low + high) / 2
+        top_left, bottom_right = np.reshape(box.xyxy, (2, 2))
+        size = bottom_right - top_left
+        offsets = cell_centres - (top_left + bottom_right) / 2
         if box.crowd:
-            known[(np.abs(offsets) < (high - low) / 2 + STRIDE / 2).all(-1)] = 0
+            touches_box = (np.abs(offsets) < size / 2 + STRIDE / 2).all(axis=-1)
+            known[touches_box] = 0
             continue
-        bump = np.exp(-0.5 * ((offsets / np.maximum((high - low) / 7, STRIDE / 2)) ** 2).sum(-1))
-        bump /= max(bump.max(), 1e-6)
-        owned = bump > np.maximum(heat, 0.2)
-        corners[owned], box_weight[owned], known[owned] = box.xyxy, bump[owned] / max(bump[owned].sum(), 1), 1
-        heat = np.maximum(heat, bump, dtype=np.float32)
+        sigma = np.maximum(size / _SIGMAS_PER_SIDE, STRIDE / 2)
+        gaussian = np.exp(-0.5 * ((offsets / sigma) ** 2).sum(axis=-1))
+        gaussian /= max(gaussian.max(), 1e-6)
+        owned = gaussian > np.maximum(heat, _MIN_HEAT_FOR_BOX)
+        corners[owned] = box.xyxy
+        box_weight[owned] = gaussian[owned] / max(gaussian[owned].sum(), 1)
+        known[owned] = 1
+        heat = np.maximum(heat, gaussian, dtype=np.float32)
     return {"heat": heat, "known": known, "corners": corners, "box_weight": box_weight}
 
 
-def centre_loss(logits: Tensor, boxes: Tensor, wanted: dict[str, Tensor]) -> Tensor:
-    """Quality focal loss on the centres, and generalised IoU on the boxes near them."""
-    heat, weight = wanted["heat"], wanted["box_weight"]
-    focal = F.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat).square()
-    found, truth = boxes[weight > 0], wanted["corners"][weight > 0]
-    overlap = (torch.minimum(found[:, 2:], truth[:, 2:]) - torch.maximum(found[:, :2], truth[:, :2])).clamp(0).prod(1)
-    hull = (torch.maximum(found[:, 2:], truth[:, 2:]) - torch.minimum(found[:, :2], truth[:, :2])).prod(1)
-    union = (found[:, 2:] - found[:, :2]).prod(1) + (truth[:, 2:] - truth[:, :2]).prod(1) - overlap
-    box_loss = (weight[weight > 0] * (2 - overlap / union - union / hull)).sum()
-    return ((focal * wanted["known"]).sum() + 2 * box_loss) / weight.sum().clamp(min=1)
+def centre_loss(logits: Tensor, boxes: Tensor, targets: dict[str, Tensor]) -> Tensor:
+    """Quality focal loss on the centres, and generalised IoU loss on the boxes near them, for each object.
+
+    `logits` and `boxes` come from the head, and `targets` are a batch of `centre_targets`.
+    """
+    heat, box_weight = targets["heat"], targets["box_weight"]
+    cross_entropy = F.binary_cross_entropy_with_logits(logits, heat, reduction="none")
+    focal = cross_entropy * (logits.sigmoid() - heat).square()
+
+    has_box = box_weight > 0
+    giou_losses = _giou_loss(boxes[has_box], targets["corners"][has_box])
+    box_loss = (box_weight[has_box] * giou_losses).sum()
+
+    focal_loss = (focal * targets["known"]).sum()
+    objects = box_weight.sum().clamp(min=1)
+    return (focal_loss + _BOX_LOSS_WEIGHT * box_loss) / objects
 
 
 def peaks(logits_hw: Tensor, boxes_hw4: Tensor, min_score: float) -> Detections:
+    """The boxes of the cells that score at least `min_score`, and no less than any of their eight neighbours."""
     scores = logits_hw.sigmoid()
-    chosen = (scores == F.max_pool2d(scores[None], 3, 1, 1)[0]) & (scores >= min_score)
-    return boxes_hw4[chosen].cpu().numpy(), scores[chosen].cpu().numpy()
+    neighbourhood_max = F.max_pool2d(scores[None], kernel_size=3, stride=1, padding=1)[0]
+    is_peak = (scores == neighbourhood_max) & (scores >= min_score)
+    return boxes_hw4[is_peak].cpu().numpy(), scores[is_peak].cpu().numpy()
+
+
+def _giou_loss(found_xyxy: Tensor, true_xyxy: Tensor) -> Tensor:
+    """1 − generalised IoU for each pair. torchvision's rounds differently, so a seed would give other weights."""
+    found_low, found_high = found_xyxy[:, :2], found_xyxy[:, 2:]
+    true_low, true_high = true_xyxy[:, :2], true_xyxy[:, 2:]
+    intersection = (torch.minimum(found_high, true_high) - torch.maximum(found_low, true_low)).clamp(min=0).prod(1)
+    hull = (torch.maximum(found_high, true_high) - torch.minimum(found_low, true_low)).prod(1)
+    union = (found_high - found_low).prod(1) + (true_high - true_low).prod(1) - intersection
+    return 2 - intersection / union - union / hull
 
 
 def _cell_centres(rows: int, columns: int) -> Floats:
-    return np.asarray((np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) + 0.5) * STRIDE, np.float32)
+    """Rows × columns × (x, y), in pixels."""
+    cells_xy = np.dstack(np.meshgrid(np.arange(columns), np.arange(rows)))
+    return np.asarray((cells_xy + 0.5) * STRIDE, np.float32)

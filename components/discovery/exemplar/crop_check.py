@@ -1,132 +1,125 @@
-"""A second look at each box: enlarged and alone, is it more like the examples than the site's other objects are?"""
+"""A second look at each box: enlarged and alone, is it more like the examples than the site's other objects are?
 
-from collections.abc import Sequence
+A "likeness" is a cosine similarity to the examples, after the site's mean embedding has been subtracted.
+"""
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.sample import Sample
-from camoflow.components.dino import PATCH, FrozenDino, dino_width, patch_grid
-from camoflow.components.imaging.compositing import composite
-from camoflow.components.imaging.images import Floats, Pixels, resize
-from camoflow.components.imaging.shapes import Box
-from camoflow.components.pseudo.request import sprite_of
-from camoflow.components.support.threads import batches
+from camoflow.components.discovery.exemplar.settings import MAX_REFERENCES, ExemplarSettings
+from camoflow.components.imaging.images import Floats
 
-_PATCHES = 7
-_CONTEXT = 1.15
-_NEIGHBOURS = 4
-_MAX_REFERENCES = 1024  # buffers have a fixed size, so that any checkpoint fits them
-_SPREAD_NEIGHBOURS = 8
-_SPREAD = 0.4
-_SPREAD_ROUNDS = 4
-_STRENGTH = 0.55
-_FEW_PROPOSALS = 20
-_MIN_SPREAD = 0.05
-_LONE_EXAMPLE = 0.5
-
-
-def crop(image: Pixels, xyxy: Sequence[float] | Floats) -> Pixels:
-    left, top, right, bottom = map(float, xyxy)
-    size = max(2, round((right - left) * _CONTEXT)), max(2, round((bottom - top) * _CONTEXT))
-    around = cv2.getRectSubPix(image, size, ((left + right - 1) / 2, (top + bottom - 1) / 2))
-    return resize(around, _PATCHES * PATCH, _PATCHES * PATCH)
-
-
-def embed_examples(
-    examples: Sequence[Sample], scenes: Sequence[Sample], blobs: Blobs, dino: FrozenDino, device: torch.device
-) -> Tensor:
-    """Examples × all eight flips and turns × channels. One that has no background gets some of a scene."""
-    crops = []
-    for number, example in enumerate(examples):
-        image, box = load_image(example, blobs), example.boxes[0]
-        if example.is_cut_out and scenes:
-            margin = round(box.side / 4)
-            sprite = np.pad(sprite_of(example, blobs), ((margin, margin), (margin, margin), (0, 0)))
-            scene = load_image(scenes[number % len(scenes)], blobs)
-            ground = resize(scene[len(scene) // 2 :, : scene.shape[1] // 2 + 1], *sprite.shape[1::-1])
-            image, box = (
-                composite(ground, sprite),
-                Box((margin, margin, sprite.shape[1] - margin, len(sprite) - margin), ""),
-            )
-        seen = crop(image, box.xyxy)
-        crops += [np.ascontiguousarray(np.rot90(side, turns)) for side in (seen, seen[:, ::-1]) for turns in range(4)]
-    return torch.unflatten(embed(crops, dino, device), 0, (len(examples), 8))
-
-
-def embed(crops: Sequence[Pixels], dino: FrozenDino, device: torch.device) -> Tensor:
-    """The mean of the inner patches. The class token would describe the ground as much as the object."""
-    if not crops:
-        return torch.zeros(0, dino_width(dino.source), device=device)
-    grids = (patch_grid(dino.tokens(group, device), *group[0].shape[:2]) for group in batches(crops, 96))
-    return F.normalize(torch.cat([grid[..., 1:-1, 1:-1].float().mean((2, 3)) for grid in grids]))
+_LOOK_ALIKE_PENALTY = 2
+_SITE_BEST_QUANTILE = 0.9
 
 
 class CropCheck(nn.Module):
-    wanted: Tensor
-    unwanted: Tensor
-    site: Tensor  # what the head proposed in the scenes
-    site_likeness: Tensor
-    centre: Tensor
-    scale: Tensor  # an example's typical likeness, and the spread of the site's
+    """Nothing here is trained. `fit` stores embeddings of `width` channels, and `forward` compares with them."""
 
-    def __init__(self, width: int) -> None:
+    # Centred embeddings, one a row. Unused rows are zero.
+    wanted: Tensor  # views of the examples
+    unwanted: Tensor  # views of the look-alikes
+    site: Tensor  # what the head proposed in the scenes
+
+    site_likeness: Tensor  # of each row of `site`
+    centre: Tensor  # what is subtracted from every embedding
+    scale: Tensor  # two numbers: an example's typical likeness, and the standard deviation of the site's
+
+    def __init__(self, width: int, settings: ExemplarSettings) -> None:
         super().__init__()
+        self.settings = settings
         for name in ("wanted", "unwanted", "site"):
-            self.register_buffer(name, torch.zeros(_MAX_REFERENCES, width))
-        self.register_buffer("site_likeness", torch.zeros(_MAX_REFERENCES))
+            self.register_buffer(name, torch.zeros(MAX_REFERENCES, width))
+        self.register_buffer("site_likeness", torch.zeros(MAX_REFERENCES))
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.tensor([0.0, 1.0]))
 
     def forward(self, embeddings: Tensor) -> Floats:
-        """A factor for each box's score: near 1 for one that is as like the examples as they are like each other."""
+        """A factor from 0 to 1 for each box's score. It is high for a box that is as like the examples as they are."""
         centred = self._centred(embeddings)
-        likeness = self._with_neighbours(centred, self._likeness(centred, _filled(self.wanted)))
-        if len(unwanted := _filled(self.unwanted)):
-            likeness -= 2 * (_nearest(centred, unwanted) - _nearest(centred, _filled(self.wanted))).clamp(min=0)
-        return (((likeness - self.scale[0]) / self.scale[1]).sigmoid() ** _STRENGTH).cpu().numpy()
+        wanted = _used_rows(self.wanted)
+        unwanted = _used_rows(self.unwanted)
+        likeness = self._shared_with_site(centred, self._likeness(centred, wanted))
+        if len(unwanted):
+            look_alikes_lead = self._nearest_similarity(centred, unwanted) - self._nearest_similarity(centred, wanted)
+            likeness -= _LOOK_ALIKE_PENALTY * look_alikes_lead.clamp(min=0)
+        typical_likeness, spread = self.scale
+        probability = ((likeness - typical_likeness) / spread).sigmoid()
+        return (probability**self.settings.check_strength).cpu().numpy()
 
-    def fit(self, wanted: Tensor, unwanted: Tensor, site: Tensor) -> None:
-        """`wanted` and `unwanted` are objects × views × channels, and `site` is proposals × channels, best first."""
-        # Centring on the site's other objects leaves what sets the requested one apart. With few, it is partial.
-        self.centre.copy_(site.sum(0) / (len(site) + _FEW_PROPOSALS))
-        wanted, site = self._centred(wanted), self._centred(site[:: 1 + len(site) // _MAX_REFERENCES])
-        for buffer, rows in ((self.wanted, wanted), (self.unwanted, self._centred(unwanted)), (self.site, site)):
-            rows = rows.flatten(0, -2)[:_MAX_REFERENCES]
-            buffer.zero_()[: len(rows)] = rows
-        own = self._likeness(site, wanted.flatten(0, 1))
-        self.site_likeness[: len(site)] = own
-        for _ in range(_SPREAD_ROUNDS):
-            self.site_likeness[: len(site)] = self._with_neighbours(site, own)
-        others = [torch.cat([wanted[:n], wanted[n + 1 :]]).flatten(0, 1) for n in range(len(wanted))]
-        left_out = [self._likeness(one, rest).mean() for one, rest in zip(wanted, others, strict=True) if len(rest)]
-        typical = torch.stack(left_out).median() if left_out else site.new_tensor(_LONE_EXAMPLE)
-        if len(own):
-            # Studio shots resemble each other more than they do the same thing outdoors, so the site's best count too.
-            typical = typical.minimum(self.site_likeness[: len(site)].quantile(0.9).maximum(typical / 2))
-        self.scale.copy_(torch.tensor([float(typical), max(float(own.std()) if len(own) > 1 else 0, _MIN_SPREAD)]))
+    def fit(self, *, wanted: Tensor, unwanted: Tensor, site: Tensor) -> None:
+        """Store what boxes will be compared with.
+
+        Args:
+            wanted: The examples' embeddings, as objects × views × channels.
+            unwanted: The look-alikes' embeddings, in the same shape. There may be none.
+            site: The embeddings of what the head proposed in the scenes, as proposals × channels.
+        """
+        # Subtracting the site's mean leaves what sets the requested object apart from the others there.
+        # The mean of a few proposals is unreliable, so the prior shrinks it.
+        self.centre.copy_(site.sum(0) / (len(site) + self.settings.centring_prior))
+        wanted = self._centred(wanted)
+        step_that_fits = 1 + len(site) // MAX_REFERENCES
+        site = self._centred(site[::step_that_fits])
+        _store_rows(self.wanted, wanted.flatten(0, 1))
+        _store_rows(self.unwanted, self._centred(unwanted).flatten(0, 1))
+        _store_rows(self.site, site)
+
+        own_likeness = self._likeness(site, wanted.flatten(0, 1))
+        self.site_likeness[: len(site)] = own_likeness
+        for _ in range(self.settings.site_smoothing_steps):
+            self.site_likeness[: len(site)] = self._shared_with_site(site, own_likeness)
+
+        typical_likeness = self._typical_likeness(wanted, self.site_likeness[: len(site)])
+        spread = float(own_likeness.std()) if len(site) > 1 else 0
+        self.scale.copy_(torch.tensor([typical_likeness, max(spread, self.settings.min_likeness_spread)]))
+
+    def _typical_likeness(self, wanted: Tensor, site_likeness: Tensor) -> float:
+        """The likeness to expect of a true object: that of an example to all the other examples."""
+        if len(wanted) == 1:
+            typical = wanted.new_tensor(self.settings.lone_example_likeness)
+        else:
+            left_out = []
+            for number, views in enumerate(wanted):
+                other_views = torch.cat([wanted[:number], wanted[number + 1 :]]).flatten(0, 1)
+                left_out.append(self._likeness(views, other_views).mean())
+            typical = torch.stack(left_out).median()
+        if len(site_likeness):
+            # Studio shots resemble each other more than they do the same thing outdoors.
+            # So expect no more than the site's best proposals reach, down to half.
+            site_best = site_likeness.quantile(_SITE_BEST_QUANTILE)
+            typical = typical.minimum(site_best.maximum(typical / 2))
+        return float(typical)
 
     def _centred(self, embeddings: Tensor) -> Tensor:
         return F.normalize(embeddings - self.centre, dim=-1)
 
     def _likeness(self, centred: Tensor, wanted: Tensor) -> Tensor:
-        """To the nearest views of the examples, and to what they have in common."""
-        return (_nearest(centred, wanted) + centred @ F.normalize(wanted.mean(0), dim=0)) / 2
+        """The mean of two similarities: to the nearest views of the examples, and to what all views have in common."""
+        prototype = F.normalize(wanted.mean(0), dim=0)
+        return (self._nearest_similarity(centred, wanted) + centred @ prototype) / 2
 
-    def _with_neighbours(self, centred: Tensor, likeness: Tensor) -> Tensor:
-        """A site shows the same things again and again, so an awkward view borrows from the views that resemble it."""
-        similarity, nearest = (centred @ self.site.T).topk(_SPREAD_NEIGHBOURS)
-        weights = similarity.clamp(min=0) ** 2 * _SPREAD
-        return (likeness + (weights * self.site_likeness[nearest]).sum(1)) / (1 + weights.sum(1))
+    def _nearest_similarity(self, centred: Tensor, references: Tensor) -> Tensor:
+        similarities = centred @ references.T
+        return similarities.topk(self.settings.nearest_views).values.mean(1)
+
+    def _shared_with_site(self, centred: Tensor, likeness: Tensor) -> Tensor:
+        """Average each likeness with those of the most similar proposals in the scenes.
+
+        A site shows the same things again and again, so an awkward view can borrow from clearer ones.
+        """
+        similarities, neighbours = (centred @ self.site.T).topk(self.settings.site_neighbours)
+        weights = similarities.clamp(min=0) ** 2 * self.settings.site_neighbour_weight
+        borrowed = (weights * self.site_likeness[neighbours]).sum(1)
+        return (likeness + borrowed) / (1 + weights.sum(1))
 
 
-def _filled(buffer: Tensor) -> Tensor:
-    return buffer[buffer.any(1)]
+def _store_rows(buffer: Tensor, rows: Tensor) -> None:
+    rows = rows[: len(buffer)]
+    buffer.zero_()
+    buffer[: len(rows)] = rows
 
 
-def _nearest(centred: Tensor, references: Tensor) -> Tensor:
-    return (centred @ references.T).topk(_NEIGHBOURS).values.mean(1)
+def _used_rows(buffer: Tensor) -> Tensor:
+    return buffer[buffer.any(dim=1)]

@@ -6,36 +6,38 @@ from camoflow.components.discovery.detector import Detections, distinct
 from camoflow.components.imaging.boxes import areas, intersections, ious
 from camoflow.components.imaging.images import Floats
 
-_OVERLAP = 0.4
-_AGREEING = 0.5
+# A box is a part if this much of it lies in a larger box that has at least this share of its score.
+_PART_INSIDE = 0.75
+_WHOLE_SCORE_SHARE = 0.8
+_PART_FACTOR = 0.5
 
 
-def merge(xyxy: Floats, scores: Floats) -> Detections:
-    """One box for each object, averaged over the levels and peaks that saw it; best first."""
-    kept = distinct(xyxy, scores, _OVERLAP)
-    votes = (ious(xyxy[kept], xyxy) > _AGREEING) * scores**2
-    return votes @ xyxy / np.maximum(votes.sum(1, keepdims=True), 1e-12), scores[kept]
+def merge(xyxy: Floats, scores: Floats, *, merge_iou: float, vote_iou: float) -> Detections:
+    """One box for each object, best first.
+
+    Of boxes that overlap by more than `merge_iou`, only the best stays. Its corners become a weighted mean of all
+    boxes that overlap it by more than `vote_iou`, as several levels and peaks may have seen the object.
+    """
+    kept = distinct(xyxy, scores, merge_iou)
+    agrees = ious(xyxy[kept], xyxy) > vote_iou
+    votes = agrees * scores**2
+    total_votes = np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
+    return votes @ xyxy / total_votes, scores[kept]
 
 
-def without_parts(xyxy: Floats, scores: Floats) -> Floats:
-    """Lower the score of a box that lies within one about as good, as a bottle's cap does."""
-    within = intersections(xyxy, xyxy) > 0.75 * areas(xyxy)[:, None]
-    rival = within & (areas(xyxy)[None] > areas(xyxy)[:, None]) & (scores[None] > 0.8 * scores[:, None])
-    return np.asarray(scores * np.where(rival.any(1), 0.5, 1))
+def demote_parts(xyxy: Floats, scores: Floats) -> Floats:
+    """The scores, lowered for each box that lies within a larger one about as good, as a bottle's cap does."""
+    box_areas = areas(xyxy)
+    # In each matrix, a row is the possible part and a column the possible whole.
+    is_inside = intersections(xyxy, xyxy) > _PART_INSIDE * box_areas[:, None]
+    is_larger = box_areas[None] > box_areas[:, None]
+    is_about_as_good = scores[None] > _WHOLE_SCORE_SHARE * scores[:, None]
+    is_part = (is_inside & is_larger & is_about_as_good).any(axis=1)
+    return np.asarray(scores * np.where(is_part, _PART_FACTOR, 1))
 
 
 def grown(xyxy: Floats, factor: float) -> Floats:
-    centres, halves = (xyxy[:, :2] + xyxy[:, 2:]) / 2, (xyxy[:, 2:] - xyxy[:, :2]) * factor / 2
-    return np.hstack([centres - halves, centres + halves])
-
-
-def natural_break(scores: Floats) -> float:
-    """Otsu's cut: the one that best splits the scores into two groups."""
-    ordered = np.sort(scores)
-    if len(ordered) < 2:
-        return 0.0
-    below = np.arange(1, len(ordered))
-    sums = np.cumsum(ordered)[:-1]
-    gaps = (ordered.sum() - sums) / below[::-1] - sums / below
-    best = int((below * below[::-1] * gaps**2).argmax())
-    return float(ordered[best : best + 2].mean())
+    """The boxes with their sides multiplied by `factor`, about the same centres."""
+    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    half_sizes = (xyxy[:, 2:] - xyxy[:, :2]) * factor / 2
+    return np.hstack([centres - half_sizes, centres + half_sizes])

@@ -1,60 +1,91 @@
 """Training windows: small squares of a frame's features and pixels, with the boxes that fall in them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
 from camoflow.components.dino import PATCH
+from camoflow.components.discovery.detector import corner_limits
 from camoflow.components.imaging.boxes import areas, corners_of
-from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.pseudo.pyramid import WINDOW, Level
+from camoflow.components.pseudo.pyramid import WINDOW_PATCHES, WINDOW_SIDE, Level
 from camoflow.components.support.hashing import pick
 
-SIDE = WINDOW * PATCH
-MIN_SIDE = 9  # in a level's pixels; a smaller object is left to a finer level
+_FINEST_LEVEL_SHARE = 0.75  # of the windows; the others are on any level
+_FOCUS_SHARE = 0.7  # of the windows; the others are anywhere
+_FOCUS_JITTER = 5  # in patches
+# Nothing is learned from an object that is smaller than this in a level's pixels, or less visible than this.
+_MIN_OBJECT_SIDE = 9
+_MIN_VISIBLE_SHARE = 0.6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Window:
     pixels: Pixels
     features_chw: Tensor
-    boxes: tuple[Box, ...]
+    boxes: tuple[Box, ...]  # in the window's pixels
 
 
 def cut_windows(
-    pyramid: Iterable[Level],
-    size: tuple[int, int],
+    pyramid: Sequence[Level],
+    *,
+    image_size_wh: tuple[int, int],
     boxes: Sequence[Box],
     focus: Sequence[Box],
     count: int,
     rng: np.random.Generator,
 ) -> Iterator[Window]:
-    """Most windows are on the finest level and show one of `focus`; the rest are anywhere."""
-    levels = list(pyramid)
+    """Cut windows from an image at random levels and places.
+
+    Args:
+        pyramid: The image's levels, finest first.
+        image_size_wh: The size of the image that `boxes` and `focus` refer to.
+        boxes: Its labels.
+        focus: Most windows show one of these.
+        count: How many windows to cut.
+        rng: Decides the levels and places.
+    """
     for _ in range(count):
-        level = levels[0] if rng.random() < 0.75 else pick(levels, rng)
-        grid = np.array(level.features_chw.shape[:0:-1])
-        scale = grid * PATCH / size
-        centre = rng.uniform(0, grid)
-        if focus and rng.random() < 0.7:
-            centre = np.reshape(pick(focus, rng).xyxy, (2, 2)).mean(0) * scale / PATCH + rng.uniform(-5, 5, 2)
-        left, top = (centre - WINDOW / 2).round().clip(0, np.maximum(grid - WINDOW, 0)).astype(int).tolist()
-        # A level that is smaller than a window is padded, with nothing to learn from the padding.
-        features = level.features_chw[:, top : top + WINDOW, left : left + WINDOW]
-        pixels = level.pixels[top * PATCH : top * PATCH + SIDE, left * PATCH : left * PATCH + SIDE]
-        padded = features.new_zeros(WINDOW, WINDOW, len(features), device="cpu").permute(2, 0, 1)
-        padded[:, : features.shape[1], : features.shape[2]] = features
-        margins = ((0, SIDE - pixels.shape[0]), (0, SIDE - pixels.shape[1]), (0, 0))
-        corners = corners_of(boxes) * np.tile(scale, 2) - np.tile((left * PATCH, top * PATCH), 2)
-        inside = corners.clip(0, np.tile(pixels.shape[1::-1], 2))
-        shown = areas(inside) / np.maximum(areas(corners), 1e-9)
-        moved = [
-            replace(seen, crowd=box.crowd or share < 0.6 or seen.side < MIN_SIDE)
-            for box, (x0, y0, x1, y1), share in zip(boxes, inside.tolist(), shown, strict=True)
-            if share > 0
-            for seen in [Box((x0, y0, x1, y1), box.label)]
-        ]
-        yield Window(np.pad(pixels, margins), padded, tuple(moved))
+        level = pyramid[0] if rng.random() < _FINEST_LEVEL_SHARE else pick(pyramid, rng)
+        _, rows, columns = level.features_chw.shape
+        grid_wh = np.array([columns, rows])
+        scale_xy = grid_wh * PATCH / image_size_wh
+
+        centre_xy = rng.uniform(0, grid_wh)  # in patches
+        if focus and rng.random() < _FOCUS_SHARE:
+            box_centre = np.reshape(pick(focus, rng).xyxy, (2, 2)).mean(axis=0)
+            centre_xy = box_centre * scale_xy / PATCH + rng.uniform(-_FOCUS_JITTER, _FOCUS_JITTER, 2)
+        last_corner = np.maximum(grid_wh - WINDOW_PATCHES, 0)
+        column, row = (centre_xy - WINDOW_PATCHES / 2).round().clip(0, last_corner).astype(int).tolist()
+
+        left, top = column * PATCH, row * PATCH
+        pixels = level.pixels[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE]
+        features = level.features_chw[:, row : row + WINDOW_PATCHES, column : column + WINDOW_PATCHES]
+        moved_xyxy = corners_of(boxes) * np.tile(scale_xy, 2) - (left, top, left, top)
+        yield _padded_window(pixels, features, _visible_boxes(boxes, moved_xyxy, pixels))
+
+
+def _visible_boxes(boxes: Sequence[Box], moved_xyxy: Floats, pixels: Pixels) -> tuple[Box, ...]:
+    """What `pixels` shows of each box, given its corners there. One that is hard to make out becomes a crowd."""
+    clipped_xyxy = moved_xyxy.clip(0, corner_limits(pixels))
+    visible_shares = areas(clipped_xyxy) / np.maximum(areas(moved_xyxy), 1e-9)
+    visible = []
+    for box, xyxy, share in zip(boxes, clipped_xyxy.tolist(), visible_shares, strict=True):
+        if share > 0:
+            clipped = Box(tuple(xyxy), box.label)
+            is_unclear = share < _MIN_VISIBLE_SHARE or clipped.side < _MIN_OBJECT_SIDE
+            visible.append(replace(clipped, crowd=box.crowd or is_unclear))
+    return tuple(visible)
+
+
+def _padded_window(pixels: Pixels, features_chw: Tensor, boxes: tuple[Box, ...]) -> Window:
+    """A copy on the CPU, padded with zeros where the level is smaller than a window."""
+    channels, rows, columns = features_chw.shape
+    padded_features = features_chw.new_zeros(WINDOW_PATCHES, WINDOW_PATCHES, channels, device="cpu").permute(2, 0, 1)
+    padded_features[:, :rows, :columns] = features_chw
+    height, width = pixels.shape[:2]
+    padded_pixels = np.pad(pixels, ((0, WINDOW_SIDE - height), (0, WINDOW_SIDE - width), (0, 0)))
+    return Window(pixels=padded_pixels, features_chw=padded_features, boxes=boxes)

@@ -3,6 +3,7 @@ import torch
 
 from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
+from camoflow.components.model import Stage
 from camoflow.components.training.loop import fit
 
 
@@ -40,6 +41,27 @@ def test_the_checkpoint_is_the_epoch_that_validated_best(build, data):
     model.validate = lambda split: biases.append(model.decoder.coarse.bias.item()) or {"score": next(scores)}
     assert fit(model, data).best_epoch == 2
     assert model.decoder.coarse.bias.item() == biases[1] != biases[2]
+
+
+def test_a_stage_makes_its_examples_with_the_best_weights_of_the_one_before(build, data):
+    model = build("dinocod", epochs=2)
+    scores = iter([0.9, 0.2, 0.1, 0.5])
+    validated, at_start, reported = [], [], []
+
+    def validate(split):
+        validated.append(model.decoder.coarse.bias.item())
+        return {"score": next(scores)}
+
+    def make_examples():
+        at_start.append(model.decoder.coarse.bias.item())
+        return model.examples(data)
+
+    model.validate = validate
+    model.training_stages = lambda split: [Stage(name=name, make_examples=make_examples) for name in ("one", "two")]
+    record = fit(model, data, on_epoch=lambda epoch, figures: reported.append(epoch))
+    assert at_start[1] == validated[0] != validated[1]
+    assert reported == [1, 2, 3, 4]
+    assert record.best_epoch == 4
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(build, data):
