@@ -1,23 +1,34 @@
 """From areas of a patch grid to boxes."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
-from camoflow.components.discovery.detector import Detections
-from camoflow.components.imaging.images import Floats, Mask, Pixels
+from camoflow.components.discovery.detector import Detections, corner_limits
+from camoflow.components.imaging.images import Mask, Pixels
 from camoflow.components.imaging.masks import bounding_box
 
 
-def components(foreground: Mask) -> list[Mask]:
-    """4-connected, largest first."""
+def connected_components(foreground: Mask) -> list[Mask]:
+    """A mask for each 4-connected part of the foreground, largest first."""
     count, labels = cv2.connectedComponents(np.ascontiguousarray(foreground).view(np.uint8), connectivity=4)
-    return sorted((labels == label for label in range(1, count)), key=lambda area: -area.sum())
+    components = [labels == label for label in range(1, count)]
+    return sorted(components, key=lambda component: -component.sum())
 
 
 def component_at(foreground: Mask, patch: int) -> Mask | None:
-    return next((area for area in components(foreground) if area.flat[patch]), None)
+    """The connected part that holds `patch`, counted row by row. None if that patch is background."""
+    for component in connected_components(foreground):
+        if component.flat[patch]:
+            return component
+    return None
 
 
-def as_detections(found: list[tuple[Mask, float]], patch_size: tuple[float, float], image: Pixels) -> Detections:
-    corners: Floats = np.array([bounding_box(area) for area, _ in found], np.float64).reshape(-1, 4)
-    return (corners * np.tile(patch_size, 2)).clip(0, np.tile(image.shape[1::-1], 2)), np.array([s for _, s in found])
+def as_detections(
+    components: Sequence[Mask], scores: Sequence[float], *, patch_size: tuple[float, float], image: Pixels
+) -> Detections:
+    """The box around each component, in the pixels of `image`. `patch_size` is a patch's width and height there."""
+    in_patches = np.array([bounding_box(component) for component in components], np.float64).reshape(-1, 4)
+    in_pixels = in_patches * np.tile(patch_size, 2)
+    return in_pixels.clip(0, corner_limits(image)), np.array(scores)

@@ -18,17 +18,21 @@ from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.discovery.baselines.bilateral import BilateralSolver
 from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings
-from camoflow.components.discovery.patch_boxes import as_detections, components
+from camoflow.components.discovery.patch_boxes import as_detections, connected_components
 from camoflow.components.errors import require_between
-from camoflow.components.imaging.images import Pixels, resize
+from camoflow.components.imaging.images import Mask, Pixels, resize
 from camoflow.components.model import Batch, Example
 from camoflow.components.nn.vit import DINO_S8, FrozenVit, LastBlock, vit_shape
 from camoflow.components.support.hashing import pick
 from camoflow.components.support.threads import in_threads
 
-_SIDE = 224
-_BACKGROUND_SIMILARITY = 0.3
+_TRAINING_SIDE = 224
+_BACKGROUND_SIMILARITY = 0.3  # a patch that is more like the background's seed than this is background
 _COARSE_SHARE = 0.2  # of training follows the coarse masks: 100 of the paper's 500 steps
+_REFINED_WEIGHT = 1.5  # of the loss against the head's own masks, refined
+_UNREFINED_WEIGHT = 4  # of the loss against its own masks as they are, which makes them sharper
+_RATE_DECAY = 0.95
+_STEPS_PER_DECAY = 50
 
 
 @dataclass(frozen=True)
@@ -56,56 +60,83 @@ class Found(Detector[FoundSettings]):
     def __init__(self, settings: FoundSettings) -> None:
         super().__init__(settings)
         self.vit = FrozenVit(settings.backbone)
-        self.head = nn.Linear(vit_shape(settings.backbone)[0], 1)
+        width, _ = vit_shape(settings.backbone)
+        self.head = nn.Linear(width, 1)
 
     def detect(self, image: Pixels) -> Detections:
         block = self.vit.last_block(image, self.settings.max_side, self.device)
-        foreground = self.head(block.keys.flatten(1)).sigmoid().view(block.grid).cpu().numpy()
-        areas = components(foreground > 0.5)[: self.settings.max_boxes]
-        return as_detections([(area, float(foreground[area].mean())) for area in areas], block.patch_size, image)
+        probabilities = self.head(block.keys.flatten(1)).sigmoid().view(block.grid).cpu().numpy()
+        objects = connected_components(probabilities > 0.5)[: self.settings.max_boxes]
+        scores = [float(probabilities[component].mean()) for component in objects]
+        return as_detections(objects, scores, patch_size=block.patch_size, image=image)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        return [partial(_example, data.train, data.blobs)] * (self.settings.steps_per_epoch * self.settings.batch_size)
+        count = self.settings.steps_per_epoch * self.settings.batch_size
+        return [partial(_random_example, data.train, data.blobs)] * count
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        blocks = [self.vit.last_block(image, _SIDE, self.device) for image in batch["image"]]
-        logits = self.head(torch.stack([block.keys.flatten(1) for block in blocks]))[..., 0].float()
-        own = logits.detach() > 0
-        early = progress < _COARSE_SHARE
-        masks = torch.stack([own, torch.stack([coarse_foreground(block) for block in blocks])] if early else [own], 1)
-        grids = masks.unflatten(2, blocks[0].grid).cpu().numpy()
-        refined = torch.from_numpy(np.stack(list(in_threads(_refined, zip(batch["image"], grids, strict=True)))))
-        targets = refined.to(logits).flatten(2)
-        bce = partial(F.binary_cross_entropy_with_logits, logits)
-        return 1.5 * bce(targets[:, 0]) + (bce(targets[:, 1]) if early else 4 * bce(own.float()))
+        """The head learns its own masks, snapped to the image's edges. At first it also learns the coarse masks."""
+        images = batch["image"]
+        blocks = [self.vit.last_block(image, _TRAINING_SIDE, self.device) for image in images]
+        keys = torch.stack([block.keys.flatten(1) for block in blocks])
+        logits = self.head(keys)[..., 0].float()
+        own_masks = logits.detach() > 0
+        grid = blocks[0].grid
+
+        def loss_against(masks: Tensor) -> Tensor:
+            return F.binary_cross_entropy_with_logits(logits, masks.to(logits))
+
+        if progress < _COARSE_SHARE:
+            coarse_masks = torch.stack([coarse_foreground(block) for block in blocks])
+            refined_own, refined_coarse = _refine(images, [own_masks, coarse_masks], grid)
+            return _REFINED_WEIGHT * loss_against(refined_own) + loss_against(refined_coarse)
+        (refined_own,) = _refine(images, [own_masks], grid)
+        return _REFINED_WEIGHT * loss_against(refined_own) + _UNREFINED_WEIGHT * loss_against(own_masks)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.parameters(), self.settings.learning_rate)
+        return torch.optim.AdamW(self.parameters(), lr=self.settings.learning_rate)
 
     def rate_factor(self, step: int, steps: int) -> float:
-        return 0.95 ** (step // 50)
+        return _RATE_DECAY ** (step // _STEPS_PER_DECAY)
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
         return {}  # the method keeps every box
 
 
 def coarse_foreground(block: LastBlock) -> Tensor:
-    """All that is unlike the least attended patch. Heads that attend to few patches count for more."""
+    """For each patch, whether it is unlike the least attended one, which is taken to be background."""
     attention = block.class_attention
-    shares = (attention > attention.mean()).float().mean(1) + 1e-10
-    head_weights = (shares.sum() / shares).log()
+    # Heads that attend to few patches count for more.
+    attended_shares = (attention > attention.mean()).float().mean(1) + 1e-10
+    head_weights = (attended_shares.sum() / attended_shares).log()
     keys = F.normalize((block.keys * head_weights[:, None]).flatten(1))
-    return keys @ keys[(head_weights @ attention).argmin()] <= _BACKGROUND_SIMILARITY
+    background_seed = (head_weights @ attention).argmin()
+    return keys @ keys[background_seed] <= _BACKGROUND_SIMILARITY
 
 
-def _example(samples: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> Batch:
-    side = max(2, round(_SIDE * rng.uniform(0.1, 3)))
-    image = resize(resize(load_image(pick(samples, rng), blobs), side, side), _SIDE, _SIDE)
-    return {"image": cv2.GaussianBlur(image, (0, 0), rng.uniform(0.1, 2)) if rng.random() < 0.5 else image}
+def _random_example(samples: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> Batch:
+    """Any of the images, resampled at a random scale and perhaps blurred."""
+    side = max(2, round(_TRAINING_SIDE * rng.uniform(0.1, 3)))
+    rescaled = resize(load_image(pick(samples, rng), blobs), side, side)
+    image = resize(rescaled, _TRAINING_SIDE, _TRAINING_SIDE)
+    if rng.random() < 0.5:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.1, 2))
+    return {"image": image}
 
 
-def _refined(pair: tuple[Pixels, Pixels]) -> Pixels:
-    image, grids = pair
-    solver = BilateralSolver(image)
-    enlarged = (cv2.resize(grid.astype(np.float32), (_SIDE, _SIDE)) > 0.5 for grid in grids)
-    return np.stack([cv2.resize(solver.refine(mask).astype(np.float32), grids.shape[:0:-1]) > 0 for mask in enlarged])
+def _refine(images: Pixels, mask_sets: list[Tensor], grid: tuple[int, int]) -> tuple[Tensor, ...]:
+    """Snap sets of masks, each images × patches, to the images' edges. All sets share an image's solver."""
+    rows, columns = grid
+    masks_by_image = torch.stack(mask_sets, dim=1).unflatten(2, grid).cpu().numpy()
+
+    def refine_masks_of(number: int) -> list[Mask]:
+        solver = BilateralSolver(images[number])
+        refined = []
+        for mask in masks_by_image[number]:
+            in_pixels = cv2.resize(mask.astype(np.float32), (_TRAINING_SIDE, _TRAINING_SIDE)) > 0.5
+            snapped = solver.refine(in_pixels)
+            refined.append(cv2.resize(snapped.astype(np.float32), (columns, rows)) > 0)
+        return refined
+
+    refined_by_image = np.array(list(in_threads(refine_masks_of, range(len(images)))))
+    return torch.from_numpy(refined_by_image).flatten(2).unbind(1)

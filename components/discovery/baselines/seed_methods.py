@@ -17,7 +17,7 @@ from camoflow.components.errors import require_between
 from camoflow.components.imaging.images import Mask, Pixels
 from camoflow.components.nn.vit import DINO_S16, FrozenVit
 
-_LOST_SEEDS = 100
+_LOST_CANDIDATES = 100  # patches that may join the first seed
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class SeedSettings(DetectorSettings):
 
 
 class SeedMethod(Detector[SeedSettings]):
+    """A subclass gives `split`. The object is the connected part of the foreground that holds the seed."""
+
     Settings = SeedSettings
     finds = "one object, or up to max_boxes"
     needs_training = False
@@ -44,42 +46,57 @@ class SeedMethod(Detector[SeedSettings]):
         self.vit = FrozenVit(settings.backbone)
 
     def split(self, keys: Tensor) -> tuple[Tensor, int]:
-        """Which patches are foreground, and which of them is the seed."""
+        """From patches × channels: whether each patch is foreground, and the position of the seed among them."""
         raise NotImplementedError
 
     def detect(self, image: Pixels) -> Detections:
         block = self.vit.last_block(image, self.settings.max_side, self.device)
         keys = block.keys.flatten(1)
         remaining = np.arange(len(keys))
-        found: list[tuple[Mask, float]] = []
-        while len(found) < self.settings.max_boxes and len(remaining) > 2:
-            side, seed = self.split(keys[remaining])
+        objects: list[Mask] = []
+        while len(objects) < self.settings.max_boxes and len(remaining) > 2:
+            is_foreground, seed = self.split(keys[remaining])
             foreground = np.zeros(len(keys), bool)
-            foreground[remaining] = side.cpu().numpy()
-            area = component_at(foreground.reshape(block.grid), int(remaining[seed]))
-            # Once the objects are used up, the cut falls across the background, which reaches the corners.
-            if area is None or (found and area[:: block.grid[0] - 1, :: block.grid[1] - 1].sum() >= 2):
+            foreground[remaining] = is_foreground.cpu().numpy()
+            component = component_at(foreground.reshape(block.grid), patch=int(remaining[seed]))
+            if component is None:
                 break
-            found.append((area, 1 / (len(found) + 1)))
-            remaining = remaining[~area.ravel()[remaining]]
-        return as_detections(found, block.patch_size, image)
+            # Once the objects are used up, the cut falls across the background, which reaches the corners.
+            if objects and _corners_covered(component) >= 2:
+                break
+            objects.append(component)
+            is_taken = component.ravel()[remaining]
+            remaining = remaining[~is_taken]
+        scores = [1 / rank for rank in range(1, len(objects) + 1)]
+        return as_detections(objects, scores, patch_size=block.patch_size, image=image)
 
 
 class Lost(SeedMethod):
+    """An object is smaller than its background, so the seed is the patch that resembles the fewest others."""
+
     def split(self, keys: Tensor) -> tuple[Tensor, int]:
         similarity = keys @ keys.T
-        rarest = torch.argsort((similarity > 0).sum(1), stable=True)[:_LOST_SEEDS]
-        seeds = rarest[similarity[rarest[0], rarest] > 0]
-        return similarity[seeds].sum(0) > 0, int(rarest[0])
+        degrees = (similarity > 0).sum(1)
+        candidates = torch.argsort(degrees, stable=True)[:_LOST_CANDIDATES]
+        seed = int(candidates[0])
+        expanded_seeds = candidates[similarity[seed, candidates] > 0]
+        return similarity[expanded_seeds].sum(0) > 0, seed
 
 
 class TokenCut(SeedMethod):
+    """A normalised cut parts the patches in two."""
+
     def split(self, keys: Tensor) -> tuple[Tensor, int]:
-        return split_at_mean(fiedler_vectors(token_graph(keys[None], self.settings.similarity))[0])
+        graph = token_graph(keys[None], threshold=self.settings.similarity)
+        return split_at_mean(fiedler_vectors(graph)[0])
 
 
 def split_at_mean(eigenvector: Tensor) -> tuple[Tensor, int]:
-    """The seed is the entry of largest size, and its side is the foreground, whichever sign the vector has."""
+    """The foreground and the seed. The seed is the entry of largest size, and its side of the mean is foreground."""
     seed = int(eigenvector.abs().argmax())
-    above = eigenvector > eigenvector.mean()
-    return above == above[seed], seed
+    is_above = eigenvector > eigenvector.mean()
+    return is_above == is_above[seed], seed
+
+
+def _corners_covered(mask: Mask) -> int:
+    return int(mask[np.ix_([0, -1], [0, -1])].sum())

@@ -1,5 +1,6 @@
 """`yolo`: Ultralytics' network and loss on our training loop. It is an optional extra, under the AGPL."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import Tensor
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
-from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, suppress
+from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, rescale_boxes, suppress
 from camoflow.components.errors import CamoflowError, require
 from camoflow.components.imaging.boxes import corners_of
 from camoflow.components.imaging.compositing import at_most
@@ -24,7 +25,10 @@ from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.nn.tensors import as_batch
 
 FROM_SCRATCH = "scratch"
-_MAX_BOXES = 200
+_MAX_BOXES = 200  # in one training image
+_STRIDE = 32  # the network takes sides that are multiples of this
+_NMS_IOU = 0.6
+_MIN_FITTING_SHARE = 0.8  # of the network's weights, that a file must hold; those for its classes need not fit
 _PADDING_GREY = 114
 
 
@@ -39,7 +43,8 @@ class YoloSettings(DetectorSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.input_side % 32 == 0 and self.input_side > 0, "input_side", self.input_side, "a multiple of 32")
+        fits_network = self.input_side > 0 and self.input_side % _STRIDE == 0
+        require(fits_network, "input_side", self.input_side, f"a multiple of {_STRIDE}")
 
 
 def _ultralytics(module: str) -> Any:
@@ -66,62 +71,81 @@ class Yolo(Detector[YoloSettings]):
         self.network.args = _ultralytics("utils").DEFAULT_CFG
 
     def pretrained_weights(self) -> dict[str, Path]:
+        if self.settings.weights == FROM_SCRATCH:
+            return {}
         file = Path(self.settings.weights).expanduser()
-        require(
-            self.settings.weights == FROM_SCRATCH or file.is_file(),
-            "weights",
-            self.settings.weights,
-            f"a .pt file, or '{FROM_SCRATCH}'",
-        )
-        return {} if self.settings.weights == FROM_SCRATCH else {"weights": file}
+        require(file.is_file(), "weights", self.settings.weights, f"a .pt file, or '{FROM_SCRATCH}'")
+        return {"weights": file}
 
     def load_pretrained(self) -> None:
-        for file in self.pretrained_weights().values():
-            given = _ultralytics("nn.tasks").load_checkpoint(str(file))[0].float().state_dict()
-            own = self.network.state_dict()
-            fitting = {name: x for name, x in given.items() if name in own and x.shape == own[name].shape}
-            require(len(fitting) > 0.8 * len(own), "network", self.settings.network, f"the network that '{file}' holds")
-            self.network.load_state_dict(fitting, strict=False)
+        file = self.pretrained_weights().get("weights")
+        if file is None:
+            return
+        pretrained, _ = _ultralytics("nn.tasks").load_checkpoint(str(file))
+        own_weights = self.network.state_dict()
+        fitting = {
+            name: weight
+            for name, weight in pretrained.float().state_dict().items()
+            if name in own_weights and weight.shape == own_weights[name].shape
+        }
+        is_same_network = len(fitting) > _MIN_FITTING_SHARE * len(own_weights)
+        require(is_same_network, "network", self.settings.network, f"the network that '{file}' holds")
+        self.network.load_state_dict(fitting, strict=False)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        longest = max(max(sample.width, sample.height) for sample in data.train)
-        return [
-            partial(_example, s, data.blobs, min(self.settings.input_side, longest + -longest % 32)) for s in data.train
-        ]
+        longest_side = max(max(sample.width, sample.height) for sample in data.train)
+        side = min(self.settings.input_side, _round_up_to_stride(longest_side))
+        return [partial(_example, sample, data.blobs, side) for sample in data.train]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        boxes = torch.from_numpy(batch["boxes"]).to(self.device)
-        present = boxes[..., 2] > 0
-        images = present.nonzero()[:, 0].float()
-        labels = {"batch_idx": images, "cls": torch.zeros_like(images)[:, None], "bboxes": boxes[present]}
-        total: Tensor = self.network.loss({"img": as_batch(batch["image"], self.device) / 255, **labels})[0].sum()
-        return total / len(boxes)
+        padded_boxes = torch.from_numpy(batch["boxes"]).to(self.device)
+        is_box = padded_boxes[..., 2] > 0  # padding has no width
+        image_of_box = is_box.nonzero()[:, 0].float()
+        ultralytics_batch = {
+            "img": as_batch(batch["image"], self.device) / 255,
+            "batch_idx": image_of_box,
+            "cls": torch.zeros_like(image_of_box)[:, None],
+            "bboxes": padded_boxes[is_box],
+        }
+        loss_terms: Tensor = self.network.loss(ultralytics_batch)[0]
+        return loss_terms.sum() / len(padded_boxes)
 
     def detect(self, image: Pixels) -> Detections:
-        scaled = at_most(image, self.settings.input_side)
-        padded = _pad(scaled, *(side + -side % 32 for side in scaled.shape[:2]))
-        output = self.network(as_batch([padded], self.device) / 255)[0][0].float().cpu().numpy()
-        if getattr(self.network, "end2end", False):
+        shrunk = at_most(image, self.settings.input_side)
+        padded = _pad(shrunk, height=_round_up_to_stride(shrunk.shape[0]), width=_round_up_to_stride(shrunk.shape[1]))
+        decoded, _ = self.network(as_batch([padded], self.device) / 255)
+        output = decoded[0].float().cpu().numpy()
+        if getattr(self.network, "end2end", False):  # a row for each box: its corners and score
             xyxy, scores = output[:, :4], output[:, 4]
-        else:
+        else:  # a column for each box: its centre, size and score
             centres, sizes, scores = output[:2].T, output[2:4].T, output[4]
             xyxy = np.hstack([centres - sizes / 2, centres + sizes / 2])
-        size = np.tile(image.shape[1::-1], 2)
-        listed = scores >= MIN_LISTED_SCORE
-        return suppress((xyxy[listed] * size / np.tile(scaled.shape[1::-1], 2)).clip(0, size), scores[listed], 0.6)
+        is_listed = scores >= MIN_LISTED_SCORE
+        xyxy = rescale_boxes(xyxy[is_listed], found_in=shrunk, image=image)
+        return suppress(xyxy, scores[is_listed], overlap=_NMS_IOU)
 
 
 def _example(sample: Sample, blobs: Blobs, side: int, rng: np.random.Generator) -> Batch:
+    """A square image, perhaps mirrored. Its boxes are centres and sizes, as shares of `side`, padded with zeros."""
     image = at_most(load_image(sample, blobs), side)
-    corners = corners_of([box for box in sample.boxes if not box.crowd][:_MAX_BOXES]) * image.shape[1] / sample.width
+    width = image.shape[1]
+    objects = [box for box in sample.boxes if not box.crowd][:_MAX_BOXES]
+    xyxy = corners_of(objects) * width / sample.width
     if rng.random() < 0.5:
-        image, corners[:, ::2] = image[:, ::-1], image.shape[1] - corners[:, 2::-2]
-    boxes = np.zeros((_MAX_BOXES, 4), np.float32)
-    boxes[: len(corners)] = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]) / side
-    return {"image": _pad(image, side, side), "boxes": boxes}
+        image = image[:, ::-1]
+        xyxy[:, [0, 2]] = width - xyxy[:, [2, 0]]
+    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    sizes = xyxy[:, 2:] - xyxy[:, :2]
+    padded_boxes = np.zeros((_MAX_BOXES, 4), np.float32)
+    padded_boxes[: len(objects)] = np.hstack([centres, sizes]) / side
+    return {"image": _pad(image, height=side, width=side), "boxes": padded_boxes}
 
 
-def _pad(image: Pixels, height: int, width: int) -> Pixels:
-    return np.pad(
-        image, ((0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0)), constant_values=_PADDING_GREY
-    )
+def _round_up_to_stride(length: int) -> int:
+    return math.ceil(length / _STRIDE) * _STRIDE
+
+
+def _pad(image: Pixels, *, height: int, width: int) -> Pixels:
+    """Add grey below and to the right, so that boxes keep their corners."""
+    padding = ((0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0))
+    return np.pad(image, padding, constant_values=_PADDING_GREY)

@@ -1,13 +1,19 @@
-"""ODR's object-centric learning: guided slot attention (after Locatello et al., 2020) and its contrastive loss."""
+"""ODR's object-centric learning: guided slot attention (after Locatello et al., 2020) and its contrastive loss.
+
+Tensor names end in their dimensions: b is images, n is tokens, s is slots and c is channels.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 _TEMPERATURE = 0.2
+_GUIDED_START_WEIGHT = 0.1  # of the learned start, when a slot also starts from a token
 
 
 class SlotAttention(nn.Module):
+    """A few vectors, the slots, compete for an image's tokens until each describes one object."""
+
     def __init__(self, width: int, slots: int, iterations: int) -> None:
         super().__init__()
         self.iterations = iterations
@@ -16,37 +22,51 @@ class SlotAttention(nn.Module):
         self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width, bias=False))
         self.update = nn.GRUCell(width, width)
 
-    def forward(self, tokens: Tensor, foreground: Tensor, guide: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Slots, and their shares of each foreground token. With a `guide`, they start where it is high."""
-        keys, values = self.keys_and_values(tokens).chunk(2, -1)
-        slots = self.start.expand(len(tokens), -1, -1)
-        if guide is not None:
-            slots = 0.1 * slots + _spread_seeds(tokens, guide * foreground, len(self.start))
+    def forward(self, tokens_bnc: Tensor, foreground_bn: Tensor, guide_bn: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Share the foreground tokens out among the slots. With a guide, the slots start where it is high.
+
+        Returns:
+            The slots (b × s × c), and each one's share of each token (b × s × n), which is 0 in the background.
+        """
+        keys_bnc, values_bnc = self.keys_and_values(tokens_bnc).chunk(2, dim=-1)
+        slots_bsc = self.start.expand(len(tokens_bnc), -1, -1)
+        if guide_bn is not None:
+            seeds_bsc = _dissimilar_seeds(tokens_bnc, guide_bn * foreground_bn, count=len(self.start))
+            slots_bsc = _GUIDED_START_WEIGHT * slots_bsc + seeds_bsc
+        foreground_b1n = foreground_bn[:, None]
         for _ in range(self.iterations):
-            attention = (self.query(slots) @ keys.mT / keys.shape[-1] ** 0.5).float().softmax(1) * foreground[:, None]
-            gathered = F.normalize(attention + 1e-8 * foreground[:, None], p=1, dim=2) @ values.float()
-            with torch.autocast(tokens.device.type, enabled=False):
-                slots = self.update(gathered.float().flatten(0, 1), slots.float().flatten(0, 1)).view_as(slots)
-        return slots, attention
+            logits_bsn = self.query(slots_bsc) @ keys_bnc.mT / keys_bnc.shape[-1] ** 0.5
+            attention_bsn = logits_bsn.float().softmax(dim=1) * foreground_b1n
+            weights_bsn = F.normalize(attention_bsn + 1e-8 * foreground_b1n, p=1, dim=2)
+            gathered_bsc = weights_bsn @ values_bnc.float()
+            with torch.autocast(tokens_bnc.device.type, enabled=False):
+                updated = self.update(gathered_bsc.float().flatten(0, 1), slots_bsc.float().flatten(0, 1))
+                slots_bsc = updated.view_as(slots_bsc)
+        return slots_bsc, attention_bsn
 
 
 def contrastive_loss(slots_bsc: Tensor) -> Tensor:
     """InfoNCE as the paper's Eq. 3 has it: each slot is its own positive, against all slots of the batch."""
     unit = F.normalize(slots_bsc.flatten(0, 1).float())
-    return F.cross_entropy((unit @ unit.T).float() / _TEMPERATURE, torch.arange(len(unit), device=unit.device))
+    logits = (unit @ unit.T).float() / _TEMPERATURE
+    itself = torch.arange(len(unit), device=unit.device)
+    return F.cross_entropy(logits, itself)
 
 
-def slot_distances(slots: Tensor, others_nc: Tensor) -> Tensor:
-    """Each slot's mean cosine distance to the others."""
-    return 1 - (F.normalize(slots.float(), dim=-1) @ F.normalize(others_nc.float()).T).float().mean(-1)
+def slot_distances(slots: Tensor, others_sc: Tensor) -> Tensor:
+    """Each slot's mean cosine distance to the others. `slots` may have any shape that ends in channels."""
+    similarities = F.normalize(slots.float(), dim=-1) @ F.normalize(others_sc.float()).T
+    return 1 - similarities.float().mean(-1)
 
 
-def _spread_seeds(tokens: Tensor, rating: Tensor, count: int) -> Tensor:
+def _dissimilar_seeds(tokens_bnc: Tensor, rating_bn: Tensor, *, count: int) -> Tensor:
     """The best-rated token, then again and again the best of those that are unlike the ones taken."""
-    unit, images = F.normalize(tokens, dim=-1), torch.arange(len(tokens))
+    unit_bnc = F.normalize(tokens_bnc, dim=-1)
+    each_image = torch.arange(len(tokens_bnc))
     seeds = []
     for _ in range(count):
-        best = rating.argmax(1)
-        seeds.append(tokens[images, best])
-        rating = rating * (1 - (unit * unit[images, best, None]).sum(-1)).clamp(0, 1)
-    return torch.stack(seeds, 1)
+        best_b = rating_bn.argmax(1)
+        seeds.append(tokens_bnc[each_image, best_b])
+        similarity_bn = (unit_bnc * unit_bnc[each_image, best_b, None]).sum(-1)
+        rating_bn = rating_bn * (1 - similarity_bn).clamp(0, 1)
+    return torch.stack(seeds, dim=1)
