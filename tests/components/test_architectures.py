@@ -9,6 +9,7 @@ import torch
 
 from camoflow.components.architectures import ARCHITECTURES, model_class, parameter_count
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
+from camoflow.components.datasets.demo_images import draw_littered_ground
 from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import predictions
@@ -22,26 +23,37 @@ ALL = [
 ]
 ODD_SIZES = [photo(0, 37, 91), photo(1, 333, 45), photo(2, 3, 2)]
 
+# One epoch leaves these without a single box to compare.
+UNTIL_IT_PREDICTS = {
+    "exemplar": {"epochs": 4, "batch_size": 4, "learning_rate": 0.02, "min_checked_score": 0.04},
+    "yolo": {"epochs": 4, "batch_size": 4},
+}
+
 
 def assert_same_predictions(model, other):
-    for image, ours, theirs in zip(
-        ODD_SIZES, predictions(model, ODD_SIZES), predictions(other, ODD_SIZES), strict=True
-    ):
-        assert ours.boxes == theirs.boxes
-        assert all(
-            0 <= b.xyxy[0] < b.xyxy[2] <= image.shape[1] and 0 <= b.xyxy[1] < b.xyxy[3] <= image.shape[0]
-            for b in ours.boxes
-        )
+    images = [*ODD_SIZES, draw_littered_ground(np.random.default_rng(0))[0]]
+    ours, theirs = list(predictions(model, images)), list(predictions(other, images))
+    if model.task == "masks":
+        assert any(prediction.map.min() < prediction.map.max() for prediction in ours), "every map is flat"
+    else:
+        assert any(prediction.boxes for prediction in ours), "no image has a box"
+    for image, our, their in zip(images, ours, theirs, strict=True):
+        height, width = image.shape[:2]
+        assert our.boxes == their.boxes
+        for box in our.boxes:
+            left, top, right, bottom = box.xyxy
+            assert 0 <= left < right <= width
+            assert 0 <= top < bottom <= height
         if model.task == "masks":
-            assert ours.map.shape == image.shape[:2]
-            assert (ours.map == theirs.map).all()
+            assert our.map.shape == (height, width)
+            assert (our.map == their.map).all()
 
 
 @pytest.mark.parametrize("architecture", ALL)
 def test_it_trains_and_survives_saving_loading_and_odd_sizes(
     architecture, build, hidden, salient, pseudo, blobs, tmp_path
 ):
-    model = build(architecture)
+    model = build(architecture, **UNTIL_IT_PREDICTS.get(architecture, {}))
     if model.needs_training:
         before = [parameter.clone() for parameter in model.parameters()]
         few = ([hidden.only(hidden.samples[:9])], salient) if model.task == "masks" else ([pseudo], None)
