@@ -15,7 +15,7 @@ from camoflow.components.datasets.splits import VALIDATION_SHARE, validation_fla
 from camoflow.components.imaging.boxes import box_of_mask
 from camoflow.components.imaging.compositing import at_most
 from camoflow.components.imaging.images import Pixels, encode_jpeg
-from camoflow.components.pseudo.request import Request, sprite_of, zoom_for
+from camoflow.components.pseudo.request import Materials, sprite_of, zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 from camoflow.components.support.hashing import digest, seed_from
@@ -24,7 +24,7 @@ from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.support.threads import in_threads
 
 _MIN_VALIDATION_IMAGES = 4
-# These choose the jobs, or made the masks that a prepared request holds. So they decide nothing further.
+# These choose the jobs, or made the masks that prepared materials hold. So they decide nothing further.
 _SETTINGS_OUTSIDE_THE_KEY = ("images", "max_scenes", "backbone", "segmenter")
 
 
@@ -39,7 +39,7 @@ class Job:
 
 
 def generate(
-    request: Request,
+    materials: Materials,
     settings: PseudoSettings,
     blobs: Blobs,
     seed: int = 0,
@@ -49,47 +49,47 @@ def generate(
     """Paste a request's examples into its scenes.
 
     Args:
-        request: It has been through `prepare`.
+        materials: They have been through `prepare`.
         settings: How many images to make, and how.
-        blobs: Holds the request's images, and gets the new ones.
+        blobs: Holds the materials' images, and gets the new ones.
         seed: Each image's own seed comes from this and from its name.
         journal: Keeps finished images, so that a later call makes only those that are missing.
         run: Does the work of `painter` elsewhere, such as in other processes.
 
     Returns:
-        The pseudo images with their boxes, in a dataset that also keeps the request.
+        The pseudo images with their boxes, in a dataset that also keeps the materials.
     """
-    jobs = {digest(repr(job)): job for job in _jobs(request.scenes, settings.images, seed)}
-    samples, reused = run_in_shards(jobs, run or painter(request, settings, blobs), journal, "Pasting")
+    jobs = {digest(repr(job)): job for job in _jobs(materials.scenes, settings.images, seed)}
+    samples, reused = run_in_shards(jobs, run or painter(materials, settings, blobs), journal, "Pasting")
     dataset = Dataset(
         kind="boxes",
         samples=tuple(samples),
-        examples=request.examples,
-        look_alikes=request.look_alikes,
-        scenes=request.scenes,
+        examples=materials.examples,
+        look_alikes=materials.look_alikes,
+        scenes=materials.scenes,
     )
     counts = {
-        "examples": len(request.examples),
-        "scenes": len(request.scenes),
+        "examples": len(materials.examples),
+        "scenes": len(materials.scenes),
         "boxes": sum(len(sample.boxes) for sample in samples),
     }
     return Built(dataset=dataset, findings=(), reused=len(reused), counts=counts)
 
 
-def generation_key(request: Request, settings: PseudoSettings, seed: int) -> str:
+def generation_key(materials: Materials, settings: PseudoSettings, seed: int) -> str:
     """Stands for all that decides a pseudo image, apart from its job."""
 
     def identities(samples: Sequence[Sample]) -> list[object]:
         return [(sample.image, sample.mask, repr(sample.boxes)) for sample in samples]
 
-    objects = [identities(request.examples), identities(request.look_alikes)]
+    objects = [identities(materials.examples), identities(materials.look_alikes)]
     decisive = {name: value for name, value in asdict(settings).items() if name not in _SETTINGS_OUTSIDE_THE_KEY}
-    return digest("pseudo", code_fingerprint(painter), request.label, objects, decisive, seed)
+    return digest("pseudo", code_fingerprint(painter), materials.label, objects, decisive, seed)
 
 
-def painter(request: Request, settings: PseudoSettings, blobs: Blobs) -> Work[Job, Sample]:
+def painter(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> Work[Job, Sample]:
     """A function that makes the image of each job it is given, in threads, and adds it to `blobs`."""
-    sprites = sprites_of(request, settings, blobs)
+    sprites = sprites_of(materials, settings, blobs)
 
     @lru_cache(maxsize=4)
     def load_scene(sample: Sample) -> Scene:
@@ -97,7 +97,7 @@ def painter(request: Request, settings: PseudoSettings, blobs: Blobs) -> Work[Jo
 
     def paint(job: Job) -> Sample:
         image = synthesise(load_scene(job.scene), sprites, settings, np.random.default_rng(job.seed))
-        boxes = [box_of_mask(mask, request.label) for mask in image.objects]
+        boxes = [box_of_mask(mask, materials.label) for mask in image.objects]
         return Sample(
             name=job.name,
             # Photos are JPEGs too, and compression gives scene and object the same grain.
@@ -114,16 +114,16 @@ def painter(request: Request, settings: PseudoSettings, blobs: Blobs) -> Work[Jo
     return partial(in_threads, paint)
 
 
-def sprites_of(request: Request, settings: PseudoSettings, blobs: Blobs) -> Sprites:
-    """The cut-outs of a request whose examples have masks, no larger than pasting can use."""
+def sprites_of(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> Sprites:
+    """The cut-outs of examples and look-alikes that have masks, no larger than pasting can use."""
 
     def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
         return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples]
 
     return Sprites(
-        objects=cut_outs(request.examples),
-        look_alikes=cut_outs(request.look_alikes),
-        zoom=zoom_for(request.examples),
+        objects=cut_outs(materials.examples),
+        look_alikes=cut_outs(materials.look_alikes),
+        zoom=zoom_for(materials.examples),
     )
 
 

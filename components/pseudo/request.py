@@ -29,7 +29,7 @@ _SHEET_GREY = 200
 
 
 @dataclass(frozen=True)
-class Request:
+class Materials:
     """What is wanted, what is not, and where. Once prepared, every sample has a mask."""
 
     label: str
@@ -102,9 +102,9 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
     return good_ones_first[: shots or default_shots]
 
 
-def needs_segmenter(request: Request, blobs: Blobs) -> bool:
+def needs_segmenter(materials: Materials, blobs: Blobs) -> bool:
     """Whether any example or look-alike comes without an outline."""
-    return any(given_mask(example, blobs) is None for example in (*request.examples, *request.look_alikes))
+    return any(given_mask(example, blobs) is None for example in (*materials.examples, *materials.look_alikes))
 
 
 def sprite_of(example: Sample, blobs: Blobs) -> Pixels:

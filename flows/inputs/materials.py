@@ -7,7 +7,7 @@ from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
-from camoflow.components.pseudo.request import Request, choose_label, choose_scenes, draw_examples, needs_segmenter
+from camoflow.components.pseudo.request import Materials, choose_label, choose_scenes, draw_examples, needs_segmenter
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import remembered
@@ -28,13 +28,13 @@ def choose_materials(
     shots: int | None,
     max_scenes: int,
     seed: int,
-) -> Request:
+) -> Materials:
     """Draw `shots` examples of `label` by `seed`, and up to `max_scenes` scenes. What people rejected is left out."""
     gone = rejected(workspace.store)
     examples = usable_part(examples, gone)
     label = choose_label(examples, label)
     unwanted = _draw_look_alikes(usable_part(look_alikes, gone), label, seed) if look_alikes else []
-    return Request(
+    return Materials(
         label=label,
         examples=tuple(draw_examples(examples, label, shots, seed)),
         look_alikes=tuple(unwanted),
@@ -42,21 +42,21 @@ def choose_materials(
     )
 
 
-def prepare_materials(workspace: Workspace, materials: Request, settings: PseudoSettings, device: str) -> Request:
+def prepare_materials(workspace: Workspace, materials: Materials, settings: PseudoSettings, device: str) -> Materials:
     """Give every example and scene its mask. That runs networks, so the result is kept for later runs."""
     store = workspace.store
 
-    def run_networks() -> Request:
+    def run_networks() -> Materials:
         from camoflow.components.devices import choose_device
         from camoflow.components.pseudo.preparation import prepare
 
         return prepare(materials, settings, store.blobs, choose_device(device), workspace.cache("features"))
 
     key = preparation_key(materials, settings, store.blobs)
-    return remembered(store.journal(key, Request), key, run_networks)
+    return remembered(store.journal(key, Materials), key, run_networks)
 
 
-def preparation_key(materials: Request, settings: PseudoSettings, blobs: Blobs) -> str:
+def preparation_key(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> str:
     """A network that these materials do not need is not part of their key, and is not fetched."""
     is_needed = {"backbone": settings.background_rule != "none", "segmenter": needs_segmenter(materials, blobs)}
     networks = {

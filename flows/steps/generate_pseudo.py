@@ -9,7 +9,7 @@ from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.pseudo import generation
-from camoflow.components.pseudo.request import Request, examples_sheet
+from camoflow.components.pseudo.request import Materials, examples_sheet
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
@@ -104,5 +104,5 @@ def generate_pseudo(
     return publish(store, name, built, origin, contract)
 
 
-def _painter(materials: Request, settings: PseudoSettings, workspace: Workspace) -> Work[generation.Job, Sample]:
+def _painter(materials: Materials, settings: PseudoSettings, workspace: Workspace) -> Work[generation.Job, Sample]:
     return generation.painter(materials, settings, workspace.store.blobs)

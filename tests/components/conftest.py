@@ -5,7 +5,7 @@ from camoflow.components.architectures import model_class, new_model
 from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare
-from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples
+from camoflow.components.pseudo.request import Materials, choose_scenes, draw_examples
 from camoflow.components.pseudo.settings import PseudoSettings
 
 
@@ -22,8 +22,8 @@ def build(tiny):
 def bottles(drawn, blobs, tiny):
     """A prepared request."""
     examples, scenes = (read_folder(drawn / "litter" / part, blobs).dataset for part in ("examples", "scenes"))
-    request = Request("bottle", tuple(draw_examples(examples, None, None, 0)), (), choose_scenes(scenes, 100))
-    return prepare(request, PseudoSettings(backbone=tiny.dino), blobs, torch.device("cpu"))
+    materials = Materials("bottle", tuple(draw_examples(examples, None, None, 0)), (), choose_scenes(scenes, 100))
+    return prepare(materials, PseudoSettings(backbone=tiny.dino), blobs, torch.device("cpu"))
 
 
 @pytest.fixture(scope="session")

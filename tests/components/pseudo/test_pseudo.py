@@ -15,7 +15,7 @@ from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.erasing import erase
 from camoflow.components.pseudo.generation import generate
 from camoflow.components.pseudo.preparation import prepare
-from camoflow.components.pseudo.request import Request, choose_scenes, draw_examples
+from camoflow.components.pseudo.request import Materials, choose_scenes, draw_examples
 from camoflow.components.pseudo.settings import PRESETS, PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 from tests.helpers import photo
@@ -80,8 +80,8 @@ def test_examples_are_drawn_by_label_and_seed(drawn, blobs):
 def test_real_weights_find_the_bottles_in_unlabelled_scenes(drawn, bottles, blobs):
     labelled = read_folder(drawn / "litter/test", blobs).dataset
     examples = tuple(replace(example, mask=None, boxes=()) for example in bottles.examples)
-    request = prepare(Request("bottle", examples, (), choose_scenes(labelled, 100)), PseudoSettings(), blobs, CPU)
-    suspects = {scene.image: load_mask(scene, blobs) for scene in request.scenes}
+    materials = prepare(Materials("bottle", examples, (), choose_scenes(labelled, 100)), PseudoSettings(), blobs, CPU)
+    suspects = {scene.image: load_mask(scene, blobs) for scene in materials.scenes}
     centres = [
         (s.image, *np.reshape(b.xyxy, (2, 2)).mean(0).astype(int))
         for s in labelled.with_label("bottle").samples
