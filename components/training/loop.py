@@ -16,6 +16,7 @@ from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import Batch, Model, Stage
 from camoflow.components.nn.compilation import may_compile
+from camoflow.components.nn.frozen import FrozenBackbone
 from camoflow.components.support.hashing import seed_from
 from camoflow.components.support.progress import track
 from camoflow.components.training.batching import epoch_batches
@@ -103,6 +104,7 @@ class _StageTrainer:
         epochs_done = len(state.record.epochs)
         if epochs_done:
             log.info("Resuming after epoch %d.", epochs_done)
+            _load_frozen_backbones(self.model)
         for figures in state.record.epochs:
             report_epoch(figures)
 
@@ -152,3 +154,13 @@ class _StageTrainer:
         factor = self.model.rate_factor(step, self.steps)
         for group, base_rate in zip(self.optimiser.param_groups, self.base_rates, strict=True):
             group["lr"] = base_rate * factor
+
+
+def _load_frozen_backbones(model: Model[Any]) -> None:
+    """Load them before a resumed epoch is seeded.
+
+    Loading draws random numbers. An undisturbed run draws those in its first epoch, and in no later one.
+    """
+    for attribute in vars(model).values():
+        if isinstance(attribute, FrozenBackbone):
+            attribute.network_on(model.device)

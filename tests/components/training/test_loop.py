@@ -36,6 +36,20 @@ def test_an_interrupted_run_resumes_to_the_weights_of_an_undisturbed_one(build, 
     assert not same_weights(undisturbed, other_seed)
 
 
+def test_loading_a_frozen_backbone_does_not_disturb_a_resumed_run(build, pseudo, blobs, tmp_path):
+    data = split_for_training([pseudo], None, blobs)
+    undisturbed, interrupted, resumed = (build("odr", epochs=2) for _ in range(3))
+    fit(undisturbed, data)
+
+    def interrupt(epoch, figures):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(interrupted, data, resume_folder=tmp_path, on_epoch=interrupt)
+    fit(resumed, data, resume_folder=tmp_path)
+    assert same_weights(undisturbed, resumed)
+
+
 def test_the_checkpoint_is_the_epoch_that_validated_best(build, data):
     model, scores, biases = build("dinocod", epochs=3), iter([0.2, 0.9, 0.5]), []
     model.validate = lambda split: biases.append(model.decoder.coarse.bias.item()) or {"score": next(scores)}
