@@ -4,6 +4,15 @@ from functools import cached_property
 
 from benchmarks.random_models import letter_tokenizer
 
+# A barely trained `exemplar` scores every box about 0.02. With these settings it lists, checks and labels them anyway.
+FAINT_BOXES = {
+    "min_proposal_score": 0.01,
+    "min_checked_score": 0.01,
+    "max_checked_boxes": 20,
+    "unchecked_factor": 1,
+    "min_threshold": 0.01,
+}
+
 
 class Folders:
     def __init__(self, root):

@@ -15,6 +15,7 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.model import predictions
 from camoflow.components.training.loop import fit
 from tests.helpers import needs, photo
+from tests.tiny_models import FAINT_BOXES
 
 CPU = torch.device("cpu")
 ALL = [
@@ -23,9 +24,10 @@ ALL = [
 ]
 ODD_SIZES = [photo(0, 37, 91), photo(1, 333, 45), photo(2, 3, 2)]
 
-# One epoch leaves these without a single box to compare.
+# One epoch leaves these with nothing to compare: no box, or a flat map.
 UNTIL_IT_PREDICTS = {
-    "exemplar": {"epochs": 4, "batch_size": 4, "learning_rate": 0.02, "min_checked_score": 0.04},
+    "exemplar": FAINT_BOXES,
+    "pfnet": {"epochs": 6, "learning_rate": 0.01},
     "yolo": {"epochs": 4, "batch_size": 4},
 }
 

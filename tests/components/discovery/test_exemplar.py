@@ -20,6 +20,7 @@ from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support import checksums
 from camoflow.components.training.loop import fit
 from tests.helpers import photo
+from tests.tiny_models import FAINT_BOXES
 
 CPU = torch.device("cpu")
 
@@ -32,8 +33,7 @@ def data(pseudo, blobs):
 
 @pytest.fixture(scope="module")
 def settings(tiny):
-    until_it_predicts = {"epochs": 4, "batch_size": 4, "learning_rate": 0.02, "min_checked_score": 0.04}
-    return ExemplarSettings(**tiny.settings("exemplar") | until_it_predicts)
+    return ExemplarSettings(**tiny.settings("exemplar") | FAINT_BOXES | {"epochs": 2})
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +43,16 @@ def trained(settings, data):
     return model
 
 
+@pytest.fixture(scope="module")
+def trained_boxes(trained, data):
+    boxes = boxes_of(trained, data)
+    assert all(boxes)
+    return boxes
+
+
 def boxes_of(model, data):
     images = [load_image(data.scenes[0], data.blobs), photo(0, 600, 300)]
-    found = [prediction.boxes for prediction in predictions(model, images)]
-    assert any(found)
-    return found
+    return [prediction.boxes for prediction in predictions(model, images)]
 
 
 def test_self_training_is_a_stage_for_each_round_if_there_are_scenes(settings, data):
@@ -57,7 +62,7 @@ def test_self_training_is_a_stage_for_each_round_if_there_are_scenes(settings, d
     assert [stage.name for stage in model.training_stages(replace(data, scenes=()))] == ["Training"]
 
 
-@pytest.mark.parametrize("last_epoch", [2, 6])
+@pytest.mark.parametrize("last_epoch", [1, 3])
 def test_a_run_resumed_in_either_stage_gives_the_weights_of_an_undisturbed_one(trained, data, tmp_path, last_epoch):
     def interrupt(epoch, figures):
         if epoch == last_epoch:
@@ -97,11 +102,12 @@ def test_thresholds_come_from_the_breaks_in_the_scores():
 @pytest.mark.parametrize(
     "change",
     [
-        {"min_proposal_score": 0.02},
+        {"min_proposal_score": 0.5},
         {"min_level_side": 0},
         {"merge_iou": 0.05},
         {"vote_iou": 0.05},
         {"max_checked_boxes": 1},
+        {"unchecked_factor": 0.9},
         {"check_strength": 0.1},
         {"max_examples": 2},
         {"crop_patches": 4},
@@ -115,22 +121,23 @@ def test_thresholds_come_from_the_breaks_in_the_scores():
     ],
     ids=lambda change: next(iter(change)),
 )
-def test_a_setting_changes_the_boxes(trained, data, change):
+def test_a_setting_changes_the_boxes(trained, trained_boxes, data, change):
     changed = Exemplar(replace(trained.settings, **change))
     changed.load_state_dict(trained.state_dict())
     changed.calibrate(data)
-    assert boxes_of(changed, data) != boxes_of(trained, data)
+    assert boxes_of(changed, data) != trained_boxes
 
 
-def test_a_checkpoint_that_lacks_settings_gets_their_defaults(trained, data, tmp_path):
+def test_a_checkpoint_that_lacks_settings_gets_their_defaults(trained, trained_boxes, data, tmp_path):
     save_checkpoint(trained, "exemplar", tmp_path)
     description = json.loads((tmp_path / "model.json").read_text())
     defaults = vars(ExemplarSettings())
     description["settings"] = {name: x for name, x in description["settings"].items() if x != defaults[name]}
     assert "check_strength" not in description["settings"]
     (tmp_path / "model.json").write_text(json.dumps(description))
+    (tmp_path / "checksums.json").unlink()
     checksums.seal(tmp_path)
-    assert boxes_of(load_checkpoint(tmp_path, CPU), data) == boxes_of(trained, data)
+    assert boxes_of(load_checkpoint(tmp_path, CPU), data) == trained_boxes
 
 
 @pytest.mark.parametrize(
