@@ -16,7 +16,8 @@ from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.model import Model, predict_samples
 from camoflow.components.support.progress import detail_log
-from camoflow.components.training.loop import TrainingRecord, fit
+from camoflow.components.training.loop import fit
+from camoflow.components.training.state import TrainingRecord
 from camoflow.flows.execution.ddp import group_size
 from camoflow.flows.training.plan import TrainingPlan
 from camoflow.infra.tracking.model_files import ModelFiles

@@ -45,7 +45,7 @@ class CropCheck(nn.Module):
             look_alikes_lead = self._nearest_similarity(centred, unwanted) - self._nearest_similarity(centred, wanted)
             likeness -= _LOOK_ALIKE_PENALTY * look_alikes_lead.clamp(min=0)
         typical_likeness, spread = self.scale
-        probability = ((likeness - typical_likeness) / spread).sigmoid()
+        probability: Tensor = ((likeness - typical_likeness) / spread).sigmoid()
         return (probability**self.settings.check_strength).cpu().numpy()
 
     def fit(self, *, wanted: Tensor, unwanted: Tensor, site: Tensor) -> None:
