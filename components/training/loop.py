@@ -99,8 +99,7 @@ class _StageTrainer:
     def train(self, data: TrainingData, *, resume_file: Path | None, report_epoch: Callable[[Figures], None]) -> int:
         """Run the epochs that are left. Leave the model at the best one, and return its number, counted from 1."""
         state = StageState(model=self.model, optimiser=self.optimiser)
-        if resume_file:
-            state.resume(resume_file, self.accelerator)
+        state.resume(resume_file, self.accelerator)
         epochs_done = len(state.record.epochs)
         if epochs_done:
             log.info("Resuming after epoch %d.", epochs_done)

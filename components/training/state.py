@@ -61,10 +61,10 @@ class StageState:
         torch.save(saved, buffer)
         write_whole(file, buffer.getvalue())
 
-    def resume(self, file: Path, accelerator: Accelerator) -> None:
-        """Go back to what `save` wrote, if `file` exists. Every process must call this."""
+    def resume(self, file: Path | None, accelerator: Accelerator) -> None:
+        """Go back to what `save` wrote, if `file` exists. Every process must call this, even one without a file."""
         saved = None
-        if accelerator.is_main_process and file.exists():
+        if file and accelerator.is_main_process and file.exists():
             saved = torch.load(file, map_location="cpu", weights_only=True)
         # Other machines may not see the file, so the main process tells them.
         (saved,) = broadcast_object_list([saved])
