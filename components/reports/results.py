@@ -1,15 +1,32 @@
-"""The cells of a study, and the table that a run ends with."""
+"""The cells of a study, and the tables that a run ends with."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from camoflow.components.reports.tables import Table
+from camoflow.components.reports.answers import total, unseen_rows
+from camoflow.components.reports.metric_names import direction, heading, plain_name
+from camoflow.components.reports.tables import NO_FIGURE, Table
+from camoflow.components.reports.wording import as_count, listed
 from camoflow.components.scoring.evaluation import DatasetScores
 
+# Training sets
 BASELINE = "original"
+GENERATED = "generated"
+WITH_SALIENT = "generated+salient"
+# The test set of real salient photos
 SALIENT = "salient"
+
+FLAGGED_NOTE = (
+    "A pixel is flagged if the map is above 0.5 there, and an object if most of it is. "
+    "A model should find hidden objects and flag nothing else."
+)
+
+_DETECTION_METRICS = ("ap50", "ap", "recall", "corloc_all", "corloc_multi", "miou", "corloc_single", "count_error")
+_DETECTION_COUNTS = ("hits", "misses", "false_alarms")
 
 
 @dataclass(frozen=True)
@@ -24,68 +41,110 @@ class Cell:
     run_id: str | None = None  # of its evaluation
 
 
+class Row(NamedTuple):
+    """What the cells in one row of a table share. They differ only in their seed."""
+
+    method: str
+    training_set: str
+
+
+# A test set's place in a list of them, and an image's name. It pairs a photo with its generated copy too.
+Photo = tuple[int, str]
+
+
 def generated(test: str) -> str:
+    """The name of a test set's copy with added objects."""
     return f"{test}-generated"
 
 
-def per_image_means(seeds: Sequence[Cell], dataset: str, metric: str) -> dict[str, float]:
-    """Each image's score, averaged over seeds, without the images that training saw."""
-    values: dict[str, list[float]] = {}
-    for scores in (cell.datasets[dataset] for cell in seeds if dataset in cell.datasets):
-        for name, row in scores.per_image.items():
-            if metric in row and name not in scores.leaked:
-                values.setdefault(name, []).append(row[metric])
-    return {name: float(np.mean(found)) for name, found in values.items()}
-
-
-def by_row(cells: Sequence[Cell]) -> dict[tuple[str, str], list[Cell]]:
+def by_row(cells: Sequence[Cell]) -> dict[Row, list[Cell]]:
     """The seeds of each method and training set."""
-    rows: dict[tuple[str, str], list[Cell]] = {}
+    rows: dict[Row, list[Cell]] = {}
     for cell in cells:
-        rows.setdefault((cell.method, cell.training_set), []).append(cell)
+        rows.setdefault(Row(cell.method, cell.training_set), []).append(cell)
     return rows
+
+
+def per_image_means(seeds: Sequence[Cell], datasets: Sequence[str], metric: str) -> dict[Photo, float]:
+    """Each image's score, averaged over seeds, without the images that training may have seen."""
+    values = defaultdict(list)
+    for position, dataset in enumerate(datasets):
+        for scores in _scores_on(seeds, dataset):
+            for name, row in unseen_rows(scores).items():
+                if metric in row:
+                    values[position, name].append(row[metric])
+    return {image: sum(found) / len(found) for image, found in values.items()}
+
+
+def mean_total(seeds: Sequence[Cell], dataset: str, count: str) -> float:
+    """A `count` such as "hits", summed over the dataset's images and averaged over seeds."""
+    totals = [total(list(unseen_rows(scores).values()), count) for scores in _scores_on(seeds, dataset)]
+    return float(np.mean(totals))
 
 
 def figure(seeds: Sequence[Cell], dataset: str, metric: str, all_images: bool = False) -> str:
     """The mean over seeds, with their standard deviation if there are several."""
-    scores = [cell.datasets[dataset] for cell in seeds if dataset in cell.datasets]
-    found = [(score.all_images if all_images else score).metrics.get(metric) for score in scores]
-    values = [value for value in found if value is not None]
-    return mean_and_spread(values)
-
-
-def mean_and_spread(values: Sequence[float]) -> str:
+    values = []
+    for scores in _scores_on(seeds, dataset):
+        metrics = scores.all_images.metrics if all_images else scores.metrics
+        if metric in metrics:
+            values.append(metrics[metric])
     if not values:
-        return "–"
-    return f"{np.mean(values):.3f}" + (f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
+        return NO_FIGURE
+    if len(values) == 1:
+        return f"{values[0]:.3f}"
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
 
 
 def headline_table(cells: Sequence[Cell], tests: Sequence[str]) -> Table:
-    columns: dict[str, tuple[str, str]] = {}
+    """A camouflage study's main figures, a row for each method and training set."""
+    columns = {}  # heading → test set and metric
     for test in tests:
-        columns |= {f"{test} S": (test, "s_measure"), f"{test} generated S": (generated(test), "s_measure")}
-    columns["hidden flagged"] = (tests[0], "hidden_flagged")
-    columns["added flagged"] = (generated(tests[0]), "added_flagged")
+        for dataset in (test, generated(test)):
+            columns[f"{plain_name('s_measure')} on {dataset} {direction('s_measure')}"] = (dataset, "s_measure")
+    measured_on = {"hidden": tests[0], "added": generated(tests[0])}
     if SALIENT in cells[0].datasets:
-        columns["salient flagged"] = (SALIENT, "salient_flagged")
-    rows = [[*row, *(figure(seeds, *column) for column in columns.values())] for row, seeds in by_row(cells).items()]
-    note = (
-        f"S is the S-measure. Flagged is the share of an object's pixels above 0.5; hidden and added are on {tests[0]}."
-    )
-    leaks = {test: count for test in tests if (count := len(cells[0].datasets[test].leaked))}
-    if leaks:
-        note += f" Left out, as training saw them: {', '.join(f'{n} of {test}' for test, n in leaks.items())}."
-    return Table("Did generated data help?", ["model", "trained on", *columns], rows, note)
+        measured_on["salient"] = SALIENT
+    for share in ("flagged", "objects_flagged"):
+        for kind, dataset in measured_on.items():
+            metric = f"{kind}_{share}"
+            columns[heading(metric)] = (dataset, metric)
+
+    rows = []
+    for row, seeds in by_row(cells).items():
+        rows.append([*row, *(figure(seeds, dataset, metric) for dataset, metric in columns.values())])
+    note = f"{FLAGGED_NOTE} Hidden objects are those of {tests[0]}, and added ones those of {generated(tests[0])}."
+    return Table("Did generated data help?", ["model", "trained on", *columns], rows, note + _caveats(cells))
 
 
 def detection_table(title: str, cells: Sequence[Cell]) -> Table:
-    metrics = ("ap50", "ap", "recall", "corloc_all", "corloc_multi", "miou", "corloc_single", "count_error")
-    rows = [
-        [method, test, *(figure(seeds, test, metric) for metric in metrics)]
-        for test in cells[0].datasets
-        for (method, _), seeds in by_row(cells).items()
-    ]
-    note = "All but AP and corloc_single count the boxes above the threshold. count_error is in objects per image."
-    leaks = max(len(scores.leaked) for cell in cells for scores in cell.datasets.values())
-    note += f" Up to {leaks} test images are left out, as training saw them." if leaks else ""
-    return Table(title, ["", "test set", *metrics], rows, note)
+    """A discovery study's figures, a row for each test set and method."""
+    rows = []
+    for test in cells[0].datasets:
+        for row, seeds in by_row(cells).items():
+            figures = [figure(seeds, test, metric) for metric in _DETECTION_METRICS]
+            counts = [as_count(mean_total(seeds, test, count)).replace(",", "") for count in _DETECTION_COUNTS]
+            rows.append([row.method, test, *figures, *counts])
+    columns = ["model", "test set", *map(heading, _DETECTION_METRICS + _DETECTION_COUNTS)]
+    note = (
+        "A hit is a box that overlaps a labelled object by half or more (IoU). Average precision and best box right "
+        "use every box, and the others only boxes above the model's threshold. Count error is in objects per photo."
+    )
+    return Table(title, columns, rows, note + _caveats(cells))
+
+
+def _scores_on(seeds: Sequence[Cell], dataset: str) -> list[DatasetScores]:
+    return [cell.datasets[dataset] for cell in seeds if dataset in cell.datasets]
+
+
+def _caveats(cells: Sequence[Cell]) -> str:
+    """What a table's note must add about seeds, and about images that were left out."""
+    text = " ± is the spread over seeds." if len(by_row(cells)) < len(cells) else ""
+    left_out = []
+    for dataset in cells[0].datasets:
+        counts = {len(scores.leaked) + len(scores.unchecked) for scores in _scores_on(cells, dataset)}
+        if max(counts):
+            left_out.append(f"{'up to ' if len(counts) > 1 else ''}{max(counts)} of {dataset}")
+    if left_out:
+        text += f" Photos that training may have seen are left out: {listed(left_out)}."
+    return text

@@ -6,6 +6,8 @@ from html import escape
 
 from camoflow.components.support.files import as_csv
 
+NO_FIGURE = "–"
+
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -22,6 +24,8 @@ _LATEX = {
     "↓": r"$\downarrow$",
     "−": "$-$",
     "–": "--",
+    "“": "``",
+    "”": "''",
 }
 
 

@@ -2,7 +2,6 @@ import csv
 import io
 
 import numpy as np
-import pytest
 
 from camoflow.components.reports.camdiff_tables import (
     Traits,
@@ -12,56 +11,24 @@ from camoflow.components.reports.camdiff_tables import (
     slices_table,
 )
 from camoflow.components.reports.rendering import render_report
-from camoflow.components.reports.results import Cell, headline_table
-from camoflow.components.reports.shortcut import verdicts
+from camoflow.components.reports.results import headline_table
 from camoflow.components.reports.tables import Table
-from camoflow.components.scoring.evaluation import DatasetScores, Scores, mean_by_name
-
-
-def scores(seed=0, leaked=(), **means):
-    noise = np.random.default_rng(seed).normal(0, 0.01, 40)
-    rows = {str(n): {name: mean + x - noise.mean() for name, mean in means.items()} for n, x in enumerate(noise)}
-    rows |= {name: dict.fromkeys(means, 1.0) for name in leaked}
-    return DatasetScores(
-        40, means, Scores(len(rows), mean_by_name(list(rows.values()))), dict.fromkeys(leaked, "seen"), rows
-    )
-
-
-def cell(training_set, seed, clean, added, real):
-    datasets = {
-        "camo": scores(seed, ["leak"], s_measure=clean),
-        "camo-generated": scores(seed + 9, s_measure=clean - added / 10, added_flagged=added),
-        "salient": scores(seed, salient_flagged=real),
-    }
-    return Cell("net", training_set, seed, datasets)
-
-
-@pytest.mark.parametrize(
-    ("real_after", "words"),
-    [
-        (0.1, "The gain carries over"),
-        (0.62, "Most of the gain does not carry over"),
-        (0.7, "The gain does not carry over"),
-    ],
-)
-def test_the_shortcut_check_says_whether_a_gain_is_real(real_after, words):
-    (verdict,) = verdicts([cell("original", 0, 0.8, 0.5, 0.7), cell("generated", 0, 0.8, 0.02, real_after)], ["camo"])
-    assert words in verdict
+from tests.components.reports.cells import cell
 
 
 def test_tables_give_spread_intervals_slices_and_both_views_of_leaks():
     cells = [
-        cell(name, seed, 0.8 + 0.02 * seed, added, 0.7)
+        cell(name, seed=seed, clean=0.8 + 0.02 * seed, added=added)
         for name, added in (("original", 0.5), ("generated", 0))
         for seed in (0, 1)
     ]
     assert headline_table(cells, ["camo"]).rows[0][2] == "0.810 ± 0.014"
     assert next(paper_tables(cells, ["camo"])).rows[0][4] == "0.815 ± 0.014"
     rows = {tuple(row[:3]): row[3:] for row in differences_table(cells, ["camo"]).rows}
-    gain, low, high, images, clear = rows["net: generated against original", "camo-generated", "s_measure"]
+    gain, low, high, images, clear = rows["net: generated against original", "camo-generated", "structure score (S) ↑"]
     assert (gain, images, clear) == ("+0.050", "40", "yes")
     assert float(low) <= 0.05 <= float(high)
-    assert rows["net: generated against original", "camo", "s_measure"][3:] == ["40", "no"]
+    assert rows["net: generated against original", "camo", "structure score (S) ↑"][3:] == ["40", "no"]
     traits = {str(n): Traits(0.01 if n < 10 else 0.3, "Owl" if n < 6 else None) for n in range(40)}
     assert [row[1:3] for row in slices_table(cells, {"camo": traits}).rows] == [
         ["small objects", "10"],
