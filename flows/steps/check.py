@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from camoflow.components.errors import CamoflowError, DamagedFile
 from camoflow.components.support.progress import track
+from camoflow.flows.inputs.ingestion import read_source_again
 from camoflow.flows.inputs.publishing import versions_of
-from camoflow.flows.steps.ingest import read_source_again
 from camoflow.infra.retention import holds
 from camoflow.infra.store import reviews
 from camoflow.infra.store.datasets import DatasetVersion, Store
@@ -69,7 +69,7 @@ def check(workspace: Workspace, repair: bool = False) -> Checked:
     models = [model for name in registry.names() for model in registry.versions(name)]
     for model in track(models, "Verifying models"):
         try:
-            registry.verify(model.run_id)
+            registry.files_of(model).verify()
         except DamagedFile as error:
             remedy = f"Restore it from a backup; or train it again, and `camoflow remove {model.reference}`."
             lost.append(Damage(model.reference, str(error), remedy))
