@@ -28,11 +28,12 @@ class Survey:
 
     photos: list[Photo]
     videos: dict[str, Path] = field(default_factory=dict)
-    every: float = DEFAULT_EVERY
+    every: float = DEFAULT_EVERY  # seconds between a video's frames
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
+        """What the outputs will be called. A video's frames go in a folder with its name."""
         return [*(photo.name for photo in self.photos), *(f"{video}/" for video in self.videos)]
 
     def __iter__(self) -> Iterator[Photo]:
@@ -40,7 +41,7 @@ class Survey:
         for video, file in self.videos.items():
             try:
                 for name, data in frames_of(file, video, self.every):
-                    yield Photo(name, f"{name}.jpg", partial(bytes, data))
+                    yield Photo(name=name, file_name=f"{name}.jpg", read=partial(bytes, data))
             except UnreadableImage as error:
                 self.set_aside(video, error)
 
@@ -49,26 +50,32 @@ class Survey:
 
 
 def survey_at(path: Path, every: float = DEFAULT_EVERY) -> Survey:
-    """One image or video, or all of those under a folder."""
+    """One image or video, or all of those under a folder. A video gives a frame `every` so many seconds."""
     root, files, findings = files_at(path)
     layout = recognise_unlabelled(files)
     if not layout.entries:
         raise CamoflowError(f"'{path}' holds no images or videos.")
-    # Beside masks, the image folder is only the layout. Anywhere else it is part of the path to mirror.
+    # Outputs mirror the input's paths. In a dataset with masks they drop the `images/` folder, so that `score` can
+    # pair them with the masks by name.
     in_dataset = any(finding.fault == MAPS_LEFT_OUT for finding in layout.findings)
-    survey = Survey([], {}, every, findings + layout.findings)
+    survey = Survey(photos=[], every=every, findings=findings + layout.findings)
     for entry in layout.entries:
         file = entry.image_file
         if is_video_file(file):
             survey.videos[entry.name] = root / file
         else:
             name = entry.name if in_dataset else as_text(without_suffix(file))
-            survey.photos.append(Photo(name, as_text(file), partial(read_source, root / file)))
+            survey.photos.append(Photo(name=name, file_name=as_text(file), read=partial(read_source, root / file)))
     return survey
 
 
 def survey_of(samples: Sequence[Sample], blobs: Blobs) -> Survey:
+    """The images of a stored dataset, with any edits applied."""
+
     def read(sample: Sample) -> bytes:
         return encode_png(load_image(sample, blobs)) if sample.edits else blobs.read(sample.image)
 
-    return Survey([Photo(sample.name, sample.name + sample.suffix, partial(read, sample)) for sample in samples])
+    photos = [
+        Photo(name=sample.name, file_name=sample.name + sample.suffix, read=partial(read, sample)) for sample in samples
+    ]
+    return Survey(photos)
