@@ -13,6 +13,7 @@ from camoflow.components.errors import require
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
 from camoflow.components.reports.shortcut import verdicts
+from camoflow.components.reports.study_answers import camdiff_answer
 from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
@@ -65,6 +66,7 @@ def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
     report = step("report", camdiff_report, workspace, recipe.name, cells, data.clean_tests, inception)
     labels = list(data.clean_tests)
     return study.finish(
+        answer=camdiff_answer(cells, labels),
         tables=[headline_table(cells, labels)],
         verdicts=verdicts(cells, labels),
         cells=cells,

@@ -10,6 +10,7 @@ from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
 from camoflow.components.reports.results import Cell, detection_table
+from camoflow.components.reports.study_answers import discovery_answer
 from camoflow.components.support.hashing import digest
 from camoflow.flows.discovery import Request, make_detector
 from camoflow.flows.execution.dask_cluster import open_cluster
@@ -50,8 +51,10 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
                 comparisons[title] += _run_trial(study, recipe, data, row, trial)
 
     tables = [detection_table(title, cells) for title, cells in comparisons.items()] if data.tests else []
-    report = step("report", discovery_report, workspace, recipe.name, comparisons, tables, list(data.tests))
+    answer = discovery_answer(comparisons, recipe.label)
+    report = step("report", discovery_report, workspace, recipe.name, comparisons, tables, answer)
     return study.finish(
+        answer=answer,
         tables=tables,
         verdicts=[],
         cells=[cell for cells in comparisons.values() for cell in cells],

@@ -1,64 +1,141 @@
-"""Pictures for people: overlays and contact sheets."""
+"""What a model found, drawn over a photo: tints, outlines, and boxes with their scores."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from camoflow.components.imaging.images import Mask, Pixels, resize
-from camoflow.components.imaging.shapes import Box
+from camoflow.components.imaging.masks import as_grey
+from camoflow.components.imaging.shapes import Box, Rectangle, slices
 
 Colour = tuple[int, int, int]
 TRUTH: Colour = (0, 230, 118)
 PREDICTED: Colour = (255, 45, 149)
 ADDED: Colour = (255, 196, 0)
-_PAPER = 255
+MISSED: Colour = (41, 182, 255)
+SEAM: Colour = (255, 255, 255)
+
+_DARK: Colour = (16, 16, 16)
+_STRONGEST_TINT = 0.55
+_OVERLAY_SIDE = 2048
+_SMALLEST_TEXT = 12
 
 
-def overlay(
-    image: Pixels,
-    probabilities: Pixels | None = None,
-    boxes: Sequence[Box] = (),
-    outlines: Sequence[tuple[Mask, Colour]] = (),
-    max_side: int = 2048,
-) -> Pixels:
-    """Tint by probability; boxes with a score are drawn as predictions, and those without as truth."""
-    scale = min(1.0, max_side / max(image.shape[:2]))
-    size = max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
-    picture = resize(image, *size)
-    line = max(1, round(max(size) / 500))
+@dataclass(frozen=True)
+class Mark:
+    """A box to draw, in pixels of the photo."""
+
+    xyxy: tuple[float, float, float, float]
+    colour: Colour
+    text: str = ""  # in ASCII, as it is written in Pillow's own font
+    faint: bool = False  # for what is only context
+
+
+def overlay(image: Pixels, probabilities: Pixels | None = None, boxes: Sequence[Box] = ()) -> Pixels:
+    """A photo with a model's map and kept boxes on it, scaled down if it is very large."""
+    canvas = Canvas(image, side=min(_OVERLAY_SIDE, max(image.shape[:2])))
     if probabilities is not None:
-        strength = resize(probabilities, *size).astype(np.float32) * (0.55 / 255)
-        tint = cv2.merge([np.full(size[::-1], channel, np.uint8) for channel in PREDICTED])
-        picture = cv2.blendLinear(tint, picture, strength, 1 - strength)
-    for mask, colour in outlines:
-        small = cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        contours = cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-        cv2.drawContours(picture, contours, -1, colour, 2 * line)
-    for box in boxes:
-        if box.kept:
-            left, top, right, bottom = (round(edge * scale) for edge in box.xyxy)
-            cv2.rectangle(picture, (left, top), (right, bottom), TRUTH if box.score is None else PREDICTED, line)
-            if box.score is not None:
-                _write(picture, f"{box.score:.2f}", (left, max(top - 3, 12)), 0.3 + 0.08 * line, PREDICTED)
-    return picture
+        canvas.tint(probabilities, PREDICTED)
+    canvas.draw_boxes([mark_of(box) for box in boxes if box.kept])
+    return canvas.picture
 
 
-def contact_sheet(pictures: Sequence[Pixels], columns: int, cell: int = 256, captions: Sequence[str] = ()) -> Pixels:
-    """Each picture keeps its shape within a square cell."""
-    gap, caption_height = 4, 20 if captions else 0
-    pitch_x, pitch_y = cell + gap, cell + gap + caption_height
-    sheet = np.full((-(-len(pictures) // columns) * pitch_y + gap, columns * pitch_x + gap, 3), _PAPER, np.uint8)
-    for number, picture in enumerate(pictures):
-        scale = cell / max(picture.shape[:2])
-        small = resize(picture, max(1, int(picture.shape[1] * scale)), max(1, int(picture.shape[0] * scale)))
-        left, top = gap + number % columns * pitch_x, gap + number // columns * pitch_y
-        x, y = left + (cell - small.shape[1]) // 2, top + (cell - small.shape[0]) // 2
-        sheet[y : y + small.shape[0], x : x + small.shape[1]] = small
-        if captions:
-            _write(sheet, captions[number][-(cell // 8) :], (left + 2, top + cell + 14), 0.42, (40, 40, 40))
-    return sheet
+def mark_of(box: Box) -> Mark:
+    """A box with a score is a prediction, and one without is a label."""
+    return Mark(box.xyxy, TRUTH) if box.score is None else Mark(box.xyxy, PREDICTED, f"{box.score:.2f}")
 
 
-def _write(picture: Pixels, text: str, origin: tuple[int, int], size: float, colour: Colour) -> None:
-    cv2.putText(picture, text, origin, cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)
+class Canvas:
+    """A copy of a photo, scaled so that its longer side is `side`. What is drawn on it is given at the photo's size.
+
+    `boldness` multiplies the size of lines and text, for a picture that will be shown smaller than it is.
+    """
+
+    def __init__(self, image: Pixels, side: int, boldness: int = 1) -> None:
+        self._scale = side / max(image.shape[:2])
+        self._width = max(1, round(image.shape[1] * self._scale))
+        self._height = max(1, round(image.shape[0] * self._scale))
+        self._line = max(1, round(boldness * side / 640))
+        self._text_size = max(_SMALLEST_TEXT, round(boldness * side / 96))
+        self.picture = resize(image, self._width, self._height)
+
+    def tint(self, strength: Pixels, colour: Colour) -> None:
+        """`strength` runs from 0 to 255. The photo shows through even at 255."""
+        weights = resize(strength, self._width, self._height).astype(np.float32) * (_STRONGEST_TINT / 255)
+        paint = cv2.merge([np.full((self._height, self._width), channel, np.uint8) for channel in colour])
+        self.picture = cv2.blendLinear(paint, self.picture, weights, 1 - weights)
+
+    def hatch(self, mask: Mask, colour: Colour) -> None:
+        """Stripes cannot be taken for the photo's own colour, as a second tint could."""
+        rows, columns = np.ogrid[: self._height, : self._width]
+        stripes = (rows + columns) % (4 * self._line) < 2 * self._line
+        self.picture[self._scaled(mask) & stripes] = colour
+
+    def outline(self, mask: Mask, colour: Colour) -> None:
+        contours, _ = cv2.findContours(self._scaled(mask).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        # A dark edge keeps a line visible on a background of its own colour.
+        cv2.drawContours(self.picture, contours, -1, _DARK, self._line + 2)
+        cv2.drawContours(self.picture, contours, -1, colour, self._line)
+
+    def draw_boxes(self, marks: Sequence[Mark]) -> None:
+        """Frames lie just outside their objects, and each text goes where it hides the least."""
+        taken = np.zeros((self._height, self._width), bool)
+        frames = [self._frame_around(mark) for mark in marks]
+        for mark, frame in zip(marks, frames, strict=True):
+            self._draw_frame(frame, mark)
+            taken[slices(frame)] = True
+        for mark, frame in zip(marks, frames, strict=True):
+            if mark.text:
+                tag = _tag(mark.text, mark.colour, self._text_size)[: self._height, : self._width]
+                place = min(self._places_beside(frame, tag), key=lambda place: np.count_nonzero(taken[slices(place)]))
+                self.picture[slices(place)] = tag
+                taken[slices(place)] = True
+
+    def _scaled(self, mask: Mask) -> Mask:
+        return np.asarray(resize(as_grey(mask), self._width, self._height) > 127)
+
+    def _frame_around(self, mark: Mark) -> Rectangle:
+        left, top, right, bottom = (round(edge * self._scale) for edge in mark.xyxy)
+        margin = self._line + 2
+        return (
+            max(left - margin, 0),
+            max(top - margin, 0),
+            min(right + margin, self._width),
+            min(bottom + margin, self._height),
+        )
+
+    def _draw_frame(self, frame: Rectangle, mark: Mark) -> None:
+        left, top, right, bottom = frame
+        rings = [mark.colour] * max(1, self._line - 1) if mark.faint else [_DARK, *[mark.colour] * (self._line + 1)]
+        for inset, ring in enumerate(rings):
+            cv2.rectangle(self.picture, (left + inset, top + inset), (right - 1 - inset, bottom - 1 - inset), ring)
+
+    def _places_beside(self, frame: Rectangle, tag: Pixels) -> list[Rectangle]:
+        """Where a tag can touch its frame, the usual place first, each moved to lie within the picture."""
+        left, top, right, bottom = frame
+        height, width = tag.shape[:2]
+        above, below = top - height, bottom
+        corners = [(left, above), (left, below), (right - width, above), (right - width, below)]
+        corners += [(right, top), (left - width, top), (right, bottom - height), (left - width, bottom - height)]
+        places = []
+        for x, y in corners:
+            x, y = min(max(x, 0), self._width - width), min(max(y, 0), self._height - height)
+            places.append((x, y, x + width, y + height))
+        return places
+
+
+@lru_cache(maxsize=1024)
+def _tag(text: str, colour: Colour, size: int) -> Pixels:
+    """White text on a dark plate, edged in its box's colour. A survey draws the same few scores very often."""
+    font = ImageFont.load_default(size)
+    left, top, right, bottom = map(round, font.getbbox(text))
+    padding = 1 + size // 6
+    tag = Image.new("RGB", (right - left + 2 * padding, bottom - top + 2 * padding), _DARK)
+    draw = ImageDraw.Draw(tag)
+    draw.rectangle((0, 0, tag.width - 1, tag.height - 1), outline=colour)
+    draw.text((padding - left, padding - top), text, fill="white", font=font)
+    return np.asarray(tag)

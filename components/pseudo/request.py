@@ -11,10 +11,10 @@ from camoflow.components.datasets.sample import CUT_OUT, Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.imaging.boxes import shape_mask
 from camoflow.components.imaging.compositing import composite, cut_out
-from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Mask, Pixels, decode_image
 from camoflow.components.imaging.masks import bounding_box, encode_mask
 from camoflow.components.imaging.shapes import Box
+from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.support.hashing import digest
 
 DEFAULT_SHOTS = 10

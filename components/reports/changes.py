@@ -141,7 +141,7 @@ class Contrast:
         return found.after < NOTICEABLE_SHARE or found.after <= found.before * (1 - _COLLAPSE_IN_FOUND)
 
     def objects_in_words(self, kind: str) -> str | None:
-        """Such as "0 of 32 added objects (3 before)", or None if there are none."""
+        """Such as "0 of 32 added objects (3 without)", or None if there are none."""
         datasets = sets_with(kind, self.tests)
         objects = per_image_means(self.after, datasets, f"{kind}_objects")
         before = per_image_means(self.before, datasets, f"{kind}_objects_flagged")
@@ -152,7 +152,9 @@ class Contrast:
         total = sum(objects[photo] for photo in photos)
         flagged_before = sum(objects[photo] * before[photo] for photo in photos)
         flagged_after = sum(objects[photo] * after[photo] for photo in photos)
-        return f"{as_count(flagged_after)} of {count_of(total, OBJECT_NOUNS[kind])} ({as_count(flagged_before)} before)"
+        return (
+            f"{as_count(flagged_after)} of {count_of(total, OBJECT_NOUNS[kind])} ({as_count(flagged_before)} without)"
+        )
 
 
 def contrasts(cells: Sequence[Cell], tests: Sequence[str]) -> list[Contrast]:

@@ -83,8 +83,11 @@ def _paragraph(contrast: Contrast) -> str:
     if not scores:
         return f"{opening}: no test photo is left that training did not see."
     sentences = [f"{opening}: its structure score (S) {', and '.join(scores)}.", _counts(contrast)]
-    # Shares of pixels can decide the outcome, and then they must be shown.
+    # Shares of pixels can decide the outcome too, so they are shown unless they only confirm a rise in S.
+    s_rose = any(change and change.rose for change in (contrast.generated_s, contrast.clean_s))
     for kind, change in _deciding_shares(contrast).items():
+        if s_rose and _is_better(kind, change):
+            continue
         shares = f"from {as_percent(change.before)} to {as_percent(change.after)}"
         what = f"{OBJECT_NOUNS[kind]}s' pixels {'found' if kind == 'hidden' else 'flagged'}"
         sentences.append(f"The share of {what} {change.verb} {shares}.")
@@ -103,11 +106,9 @@ def _outcome(contrast: Contrast) -> str:
     scores = [change for change in (contrast.generated_s, contrast.clean_s) if change]
     if all(change.has_too_few_photos for change in scores):
         return _UNKNOWN
-    shares = _deciding_shares(contrast)
-    higher_is_better = [*scores, *(change for kind, change in shares.items() if kind == "hidden")]
-    lower_is_better = [change for kind, change in shares.items() if kind != "hidden"]
-    gained = any(change.rose for change in higher_is_better) or any(change.fell for change in lower_is_better)
-    lost = any(change.fell for change in higher_is_better) or any(change.rose for change in lower_is_better)
+    improved = [_is_better(kind, change) for kind, change in _deciding_shares(contrast).items()]
+    improved += [change.rose for change in scores if change.rose or change.fell]
+    gained, lost = True in improved, False in improved
     if contrast.has_collapsed:
         return _HARMED if lost else _UNKNOWN
     if gained:
@@ -118,6 +119,10 @@ def _outcome(contrast: Contrast) -> str:
 def _deciding_shares(contrast: Contrast) -> dict[str, Change]:
     """The shares of pixels that clearly changed. Seams are only a control, and decide nothing."""
     return {kind: change for kind, change in contrast.pixels.items() if kind != "seam" and (change.rose or change.fell)}
+
+
+def _is_better(kind: str, share: Change) -> bool:
+    return share.rose if kind == "hidden" else share.fell
 
 
 def _counts(contrast: Contrast) -> str:

@@ -5,14 +5,12 @@ from collections.abc import Iterable
 
 from pydantic import TypeAdapter, ValidationError
 
-from camoflow.components.datasets.illustration import illustrate
-from camoflow.components.datasets.sample import Dataset
 from camoflow.components.errors import DamagedFile
-from camoflow.components.imaging.drawing import contact_sheet
-from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.tables import markdown_text
-from camoflow.components.scoring.evaluation import DatasetScores, worst_cases
+from camoflow.components.reports.worst_cases import SHOWN, cases_with_errors, draw_case, key_to, sheet_of_cases
+from camoflow.components.scoring.evaluation import DatasetScores
 from camoflow.components.support.files import as_csv
 from camoflow.flows.inputs.data import Data
 from camoflow.flows.inputs.predictor import Predictor
@@ -20,13 +18,13 @@ from camoflow.infra.tracking.cards import headline_metrics, note_evaluation
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Run, Tracker
 
-_WORST_SHOWN = 6
+_CASE_QUALITY = 80  # a report holds dozens of these
 _RESULTS = "evaluation.json"
 _SCORES = TypeAdapter(dict[str, DatasetScores])
 
 
 def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores, salient: bool) -> None:
-    """One test set's metrics, a table of each image's, and a picture of the worst cases."""
+    """One test set's metrics, a table of each image's, and pictures of the worst cases."""
     label = _as_metric_name(test.label)
     run.log_dataset(test.entry, "salient" if salient else "test")
     metrics = {**scores.metrics, "images": scores.images, "leaked": len(scores.leaked)}
@@ -36,7 +34,7 @@ def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores
     run.log_metrics(headline_metrics(label, scores.metrics))
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
-    run.log_picture(worst_cases_file(test.label), _worst_cases_sheet(predictor, test.dataset, scores))
+    _log_worst_cases(run, predictor, test, scores, salient)
 
 
 def save_results(run: Run, predictor: Predictor, scores: dict[str, DatasetScores]) -> None:
@@ -67,20 +65,30 @@ def has_final_results(run: Run) -> bool:
     return not any(scores.unchecked for scores in results.values())
 
 
-def worst_cases_file(label: str) -> str:
-    return f"pictures/{_as_metric_name(label)}_worst.jpg"
+def worst_case_picture(run: Run, label: str, rank: int) -> bytes:
+    """The JPEG of one of a test set's worst cases. The very worst has rank 1."""
+    return run.read_file(_case_file(label, rank))
 
 
-def _worst_cases_sheet(predictor: Predictor, dataset: Dataset, scores: DatasetScores) -> Pixels:
-    blobs = predictor.workspace.store.blobs
-    by_name = {sample.name: sample for sample in dataset.samples}
-    worst = [by_name[name] for name in worst_cases(scores)[:_WORST_SHOWN]]
+def _log_worst_cases(run: Run, predictor: Predictor, test: Data, scores: DatasetScores, salient: bool) -> None:
+    """A sheet with a key to look at in MLflow, and each picture alone for reports. With no errors there are none."""
+    cases = cases_with_errors(scores)[:SHOWN]
+    if not cases:
+        return
+    by_name = {sample.name: sample for sample in test.dataset.samples}
+    samples = [by_name[case.name] for case in cases]
     pictures = [
-        illustrate(sample, blobs, prediction.load_map(blobs), prediction.boxes)
-        for sample, prediction in zip(worst, predictor.on_samples(worst), strict=True)
+        draw_case(sample, prediction, predictor.workspace.store.blobs, salient)
+        for sample, prediction in zip(samples, predictor.on_samples(samples), strict=True)
     ]
-    columns, cell = (3, 512) if dataset.kind == "boxes" else (6, 256)
-    return contact_sheet(pictures, columns, cell, [sample.stem for sample in worst])
+    sheet = sheet_of_cases(cases, pictures, key_to(scores))
+    run.log_picture(f"pictures/{_as_metric_name(test.label)}_worst.jpg", sheet)
+    for rank, picture in enumerate(pictures, start=1):
+        run.log_file(_case_file(test.label, rank), encode_jpeg(picture, _CASE_QUALITY))
+
+
+def _case_file(label: str, rank: int) -> str:
+    return f"report_parts/{_as_metric_name(label)}_{rank}.jpg"
 
 
 def _as_metric_name(label: str) -> str:

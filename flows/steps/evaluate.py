@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
-from camoflow.components.datasets.illustration import illustrate
 from camoflow.components.errors import CamoflowError
+from camoflow.components.reports.worst_cases import draw_case
 from camoflow.components.scoring.evaluation import DatasetScores
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint
@@ -26,6 +26,7 @@ class Evaluation:
     reused: bool
     datasets: dict[str, DatasetScores]
     link: str  # to its run in MLflow
+    label: str | None = None  # of the boxes that a detector was scored against
 
 
 @reads_store
@@ -79,18 +80,20 @@ def evaluate(
                 log_scores(run, predictor, test, scores, is_salient)
             save_results(run, predictor, results)
     show_on_model(run, predictor, [test.label for test in tests])
+    box_labels = {name for test in tests for name in test.dataset.labels}
     return Evaluation(
         model=predictor.reference,
         run_id=run.id,
         reused=earlier_run is not None,
         datasets=results_of(run),
         link=tracker.link(run.id),
+        label=box_labels.pop() if len(box_labels) == 1 else label,
     )
 
 
 def _key(predictor: Predictor, tests: list[Data], salient_labels: list[str]) -> str:
     inputs = [(test.label, test.entry.version, test.dataset.labels) for test in tests]
-    code = code_fingerprint(DatasetScores, illustrate)
+    code = code_fingerprint(DatasetScores, draw_case)
     return digest("evaluate", code, predictor.key, predictor.name, inputs, salient_labels)
 
 

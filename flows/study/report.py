@@ -1,39 +1,39 @@
 """A study's report: built once for a set of results, and kept as an MLflow artifact and in the workspace."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic_core import to_json
 
 from camoflow.components.datasets.blobs import load_mask
-from camoflow.components.imaging.images import Pixels, decode_image
 from camoflow.components.reports import camdiff_tables
 from camoflow.components.reports.camdiff_tables import Traits
 from camoflow.components.reports.rendering import render_report
+from camoflow.components.reports.report import Gallery, Report
 from camoflow.components.reports.results import SALIENT, Cell, by_row, generated, headline_table
 from camoflow.components.reports.shortcut import shortcut_table, verdicts
+from camoflow.components.reports.study_answers import camdiff_answer
 from camoflow.components.reports.tables import Table
+from camoflow.components.reports.worst_cases import gallery_of
 from camoflow.components.support.hashing import content_hash, digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.flows.inputs.data import open_data
-from camoflow.flows.judging.evaluation_log import worst_cases_file
+from camoflow.flows.judging.evaluation_log import worst_case_picture
 from camoflow.flows.study.outside_scores import InceptionScore
 from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace
 
 
-def keep_report(
-    workspace: Workspace, name: str, task: str, contents: object, render: Callable[[], dict[str, bytes]]
-) -> Path:
-    """The report's folder. `contents` stands for all that `render` shows."""
+def keep_report(workspace: Workspace, name: str, task: str, contents: object, build: Callable[[], Report]) -> Path:
+    """The report's folder. `contents` stands for all that `build` puts in it."""
     tracker = Tracker(workspace)
-    key = digest(
-        "report", code_fingerprint(render_report, shortcut_table, Traits), name, content_hash(to_json(contents))
-    )
+    code = code_fingerprint(render_report, camdiff_answer, shortcut_table, gallery_of, Traits)
+    key = digest("report", code, name, content_hash(to_json(contents)))
     run = tracker.finished(task, key, is_sound=lambda run: run.has(key[:8]))
     if run is None:
         with tracker.run(task, "report", name, key, {"recipe": name}) as run:
-            for path, data in render().items():
+            for path, data in render_report(build()).items():
                 run.log_file(f"{key[:8]}/{path}", data)
     return run.download(key[:8], workspace.folder("reports", name))
 
@@ -47,21 +47,25 @@ def camdiff_report(
 ) -> Path:
     """`tests` maps each clean test set's label to its dataset."""
 
-    def render() -> dict[str, bytes]:
+    def build() -> Report:
         labels = list(tests)
-        tables = [
-            headline_table(cells, labels),
-            shortcut_table(cells, labels),
-            *camdiff_tables.paper_tables(cells, labels),
-            camdiff_tables.inception_table(inception),
-            camdiff_tables.differences_table(cells, labels),
-            camdiff_tables.slices_table(cells, {label: _traits(workspace, data) for label, data in tests.items()}),
-            camdiff_tables.published_table(labels, SALIENT in cells[0].datasets),
-        ]
-        pictures = worst_case_pictures(workspace, cells, (labels[0], generated(labels[0]), SALIENT))
-        return render_report(f"{name}: does generated data help?", verdicts(cells, labels), tables, pictures)
+        traits = {label: _traits(workspace, data) for label, data in tests.items()}
+        return Report(
+            title=f"{name}: does generated data help?",
+            answer=camdiff_answer(cells, labels),
+            verdicts=verdicts(cells, labels),
+            tables=[headline_table(cells, labels), shortcut_table(cells, labels)],
+            appendix=[
+                *camdiff_tables.paper_tables(cells, labels),
+                camdiff_tables.inception_table(inception),
+                camdiff_tables.differences_table(cells, labels),
+                camdiff_tables.slices_table(cells, traits),
+                camdiff_tables.published_table(labels, SALIENT in cells[0].datasets),
+            ],
+            galleries=_galleries(workspace, cells, (labels[0], generated(labels[0]), SALIENT)),
+        )
 
-    return keep_report(workspace, name, "masks", (cells, tests, inception), render)
+    return keep_report(workspace, name, "masks", (cells, tests, inception), build)
 
 
 def discovery_report(
@@ -69,28 +73,29 @@ def discovery_report(
     name: str,
     comparisons: Mapping[str, Sequence[Cell]],
     tables: list[Table],
-    tests: Sequence[str],
+    answer: Sequence[str],
 ) -> Path:
-    """`comparisons` holds each table's cells by its title, and `tests` the test sets' labels."""
+    """`comparisons` holds each table's cells by its title. Worst cases are shown for the first."""
 
-    def render() -> dict[str, bytes]:
-        first_comparison = next(iter(comparisons.values()))
-        pictures = worst_case_pictures(workspace, first_comparison, tests)
-        return render_report(f"{name}: what was found?", [], tables, pictures)
+    def build() -> Report:
+        cells = next(iter(comparisons.values()))
+        galleries = _galleries(workspace, cells, list(cells[0].datasets))
+        return Report(title=f"{name}: what was found?", answer=answer, tables=tables, galleries=galleries)
 
-    return keep_report(workspace, name, "boxes", comparisons, render)
+    return keep_report(workspace, name, "boxes", (comparisons, answer), build)
 
 
-def worst_case_pictures(workspace: Workspace, cells: Sequence[Cell], datasets: Sequence[str]) -> dict[str, Pixels]:
-    """The picture that each row's first seed logged for each of these datasets, by its caption."""
+def _galleries(workspace: Workspace, cells: Sequence[Cell], datasets: Sequence[str]) -> list[Gallery]:
+    """The worst cases that each row's first seed logged on each of these datasets."""
     client = Tracker(workspace).client
-    pictures = {}
+    galleries = []
     for row, (first_seed, *_) in by_row(cells).items():
+        model = f"{row.method}, trained on {row.training_set}" if row.training_set else row.method
         for label in datasets:
             if first_seed.run_id and label in first_seed.datasets:
-                file = Run(client, first_seed.run_id).read_file(worst_cases_file(label))
-                pictures[f"{', '.join(filter(None, row))}: {label}"] = decode_image(file)
-    return pictures
+                read_picture = partial(worst_case_picture, Run(client, first_seed.run_id), label)
+                galleries.append(gallery_of(f"{model}: {label}", first_seed.datasets[label], read_picture))
+    return galleries
 
 
 def _traits(workspace: Workspace, data: str) -> dict[str, Traits]:

@@ -35,6 +35,7 @@ _MODELS_BROWSED = 4
 
 @dataclass(frozen=True)
 class StudyResult:
+    answer: list[str]  # paragraphs, with which the report opens too
     tables: list[Table]
     verdicts: list[str]
     datasets: list[Published] = field(repr=False)
@@ -119,6 +120,7 @@ class Study:
     def finish(
         self,
         *,
+        answer: list[str],
         tables: list[Table],
         verdicts: list[str],
         cells: Sequence[Cell],
@@ -130,12 +132,14 @@ class Study:
         models = list(dict.fromkeys(cell.model for cell in cells if cell.model))
         create_markdown_artifact((report / "report.md").read_text("utf-8"), description=f"Report of {self.recipe.name}")
         self._name_runs_by_row(cells)
-        for verdict in verdicts:
-            detail_log.info("%s", verdict)
+        conclusions = [*answer, *verdicts]
+        for conclusion in conclusions:
+            detail_log.info("%s", conclusion)
         self.summarise(
-            verdicts, tables, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id}
+            conclusions, tables, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id}
         )
         return StudyResult(
+            answer=answer,
             tables=tables,
             verdicts=verdicts,
             datasets=self.datasets,

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.checkpoint import save_checkpoint
-from camoflow.components.datasets.illustration import illustrate
+from camoflow.components.datasets.illustration import illustrate, key_for
 from camoflow.components.datasets.sample import Dataset
 from camoflow.components.datasets.training_data import TrainingData
-from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.model import Model, predict_samples
 from camoflow.components.support.progress import detail_log
 from camoflow.components.training.loop import TrainingRecord, fit
@@ -96,4 +96,4 @@ def _validation_sheet(model: Model[Any], data: TrainingData) -> Pixels:
         illustrate(sample, data.blobs, prediction.map, prediction.boxes)
         for sample, prediction in zip(shown, predict_samples(model, shown, data.blobs), strict=True)
     ]
-    return contact_sheet(pictures, 4, captions=[sample.stem for sample in shown])
+    return contact_sheet(pictures, 3, max(pictures[0].shape), [sample.stem for sample in shown], key_for(shown))

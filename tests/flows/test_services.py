@@ -7,6 +7,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from html import escape
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -81,6 +83,14 @@ def test_a_run_with_no_server_ends_in_a_table_and_keeps_its_history(site):
     assert set(tasks.values()) == {"COMPLETED"}
     artifacts = "".join(artifact["data"] for artifact in ask(site, "artifacts"))
     assert all(part in artifacts for part in ("Shortcut check", "Table 2", "/#/experiments/", "the label is unchanged"))
+
+
+def test_a_run_s_report_opens_with_its_answer_and_shows_its_errors(site):
+    page = Path(site.first["report"]).read_text()
+    assert site.first["answer"][0].startswith("Generated data")
+    assert f"<p class='answer'>{escape(site.first['answer'][0])}</p>" in page
+    assert page.count("<h3>") == 9  # three models on three test sets
+    assert "data:image/jpeg" in page
 
 
 def test_up_takes_another_port_when_one_is_busy_and_stays_within_2_gb(site):

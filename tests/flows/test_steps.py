@@ -14,6 +14,7 @@ from PIL import Image
 import camoflow
 from camoflow.components.datasets.reviews import ReviewChange
 from camoflow.components.errors import CamoflowError
+from camoflow.components.reports.report import Report
 from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.data_contracts.contracts import ContractError
 from camoflow.flows.study.report import keep_report
@@ -259,8 +260,7 @@ def test_a_rejected_look_alike_is_not_pasted(workspace, drawn, tiny):
 def test_a_report_is_made_again_when_only_a_per_image_score_changes(workspace):
     def report(score):
         scores = DatasetScores(1, {}, Scores(1, {}), {}, {"a": {"mae": score}})
-        return (
-            keep_report(workspace, "a", "masks", scores, lambda: {"page": str(score).encode()}) / "page"
-        ).read_text()
+        folder = keep_report(workspace, "a", "masks", scores, lambda: Report(title="a", answer=[str(score)]))
+        return (folder / "report.md").read_text().split()[-1]
 
     assert [report(0.1), report(0.2)] == ["0.1", "0.2"]

@@ -85,9 +85,11 @@ def test_the_answer_says_how_much_on_what_and_whether_beyond_noise():
     assert camdiff_answer(study({}, {"added": 0.02}), TESTS) == [
         "Generated data helped net: its structure score (S) rose from 0.740 to 0.798 on 40 generated test photos "
         "(beyond noise), and went from 0.800 to 0.800 on 40 clean test photos (within noise). "
-        "It finds 40 of 40 hidden objects (40 before), and flags 0 of 40 added objects (40 before) "
-        "and 40 of 40 salient objects (40 before). The share of added objects' pixels flagged fell from 60% to 2%."
+        "It finds 40 of 40 hidden objects (40 without), and flags 0 of 40 added objects (40 without) "
+        "and 40 of 40 salient objects (40 without)."
     ]
+    (answer,) = camdiff_answer(study({"added": 0.2}, {"added": 0.9}, generated=0.7), TESTS)
+    assert answer.endswith("The share of added objects' pixels flagged rose from 20% to 90%.")
 
 
 @pytest.mark.parametrize(
