@@ -9,6 +9,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.table import Table as RichTable
+from rich.text import Text
 
 from camoflow.components.datasets.sample import Finding, some_of_each
 
@@ -34,6 +35,11 @@ def say(*things: object) -> None:
         console.width = _WIDTH_OFF_TERMINAL
     for thing in things:
         console.print(_printable(thing) if isinstance(thing, str) else thing, soft_wrap=isinstance(thing, str))
+
+
+def paragraph(text: str) -> Text:
+    """Prose for `say`, which wraps between words. Plain strings never wrap, so that paths can be copied."""
+    return Text(_printable(text))
 
 
 def _printable(text: str) -> str:

@@ -93,7 +93,7 @@ def score(
     json: options.Json = False,
 ) -> None:
     """Score anyone's saved predictions."""
-    report(json, lambda: camoflow.score(predictions, truth, label), show_scored)
+    report(json, lambda: camoflow.score(predictions, truth, label), lambda scored: show_scored(scored, label))
 
 
 @command

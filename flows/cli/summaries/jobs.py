@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from camoflow.flows.cli.output import grid, say
+from camoflow.flows.cli.output import grid, paragraph, say
 from camoflow.flows.cli.summaries.models import show_decision
 from camoflow.flows.cli.summaries.scores import show_evaluation, show_table
 
@@ -14,11 +14,15 @@ if TYPE_CHECKING:
 
 def show_study(*results: "StudyResult") -> None:
     for result in results:
-        rows = [(made.reference, made.samples, made.reused, len(made.findings)) for made in result.datasets]
-        say("", grid(["dataset", "samples", "reused", "findings"], rows))
+        for text in result.answer:
+            say("", paragraph(text))
         for table in result.tables:
             show_table(table)
-        say("", *result.verdicts, f"Report:  {result.report}", f"Samples: {result.browse_command}")
+        for verdict in result.verdicts:
+            say("", paragraph(verdict))
+        rows = [(made.reference, made.samples, made.reused, len(made.findings)) for made in result.datasets]
+        say("", grid(["dataset", "samples", "reused", "findings"], rows))
+        say("", f"Report:  {result.report}", f"Samples: {result.browse_command}")
     say("", "`camoflow up` starts MLflow, Prefect and FiftyOne, to compare the runs.")
 
 
