@@ -96,4 +96,4 @@ def _validation_sheet(model: Model[Any], data: TrainingData) -> Pixels:
         illustrate(sample, data.blobs, prediction.map, prediction.boxes)
         for sample, prediction in zip(shown, predict_samples(model, shown, data.blobs), strict=True)
     ]
-    return contact_sheet(pictures, 3, max(pictures[0].shape), [sample.stem for sample in shown], key_for(shown))
+    return contact_sheet(pictures, columns=3, cell=512, captions=[sample.stem for sample in shown], key=key_for(shown))
