@@ -12,8 +12,8 @@ from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.imaging.compositing import composite, cut_out
-from camoflow.components.imaging.drawing import contact_sheet
 from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.pseudo.example_masks import given_mask
 from camoflow.components.support.hashing import digest
 
