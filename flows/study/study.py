@@ -35,6 +35,7 @@ _MODELS_BROWSED = 4
 
 @dataclass(frozen=True)
 class StudyResult:
+    answer: list[str]  # paragraphs, with which the report opens too
     tables: list[Table]
     verdicts: list[str]
     datasets: list[Published] = field(repr=False)
@@ -119,6 +120,7 @@ class Study:
     def finish(
         self,
         *,
+        answer: list[str],
         tables: list[Table],
         verdicts: list[str],
         cells: Sequence[Cell],
@@ -130,12 +132,14 @@ class Study:
         models = list(dict.fromkeys(cell.model for cell in cells if cell.model))
         create_markdown_artifact((report / "report.md").read_text("utf-8"), description=f"Report of {self.recipe.name}")
         self._name_runs_by_row(cells)
-        for verdict in verdicts:
-            detail_log.info("%s", verdict)
+        conclusions = [*answer, *verdicts]
+        for conclusion in conclusions:
+            detail_log.info("%s", conclusion)
         self.summarise(
-            verdicts, tables, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id}
+            conclusions, tables, models, {cell.model or cell.method: cell.run_id for cell in cells if cell.run_id}
         )
         return StudyResult(
+            answer=answer,
             tables=tables,
             verdicts=verdicts,
             datasets=self.datasets,
@@ -149,11 +153,14 @@ class Study:
         registry = Registry(Tracker(self.workspace))
         for cell in cells:
             model = registry.find(cell.model) if cell.model else None
-            seed = f"seed {cell.seed}" if len(self.recipe.seeds) > 1 else ""
-            row = [cell.training_set, seed, cell.method, model.title if model else ""]
-            for run_id in (cell.run_id, model and model.run_id):
-                if run_id:
-                    Run(registry.client, run_id).rename(" · ".join(filter(None, row)))
+            title = cell.training_set or cell.method
+            if len(self.recipe.seeds) > 1:
+                title += f" seed {cell.seed}"
+            details = [cell.method] if cell.training_set else []
+            if model:
+                registry.run_of(model).rename(title, *details, model.reference)
+            if cell.run_id:
+                Run(registry.client, cell.run_id).rename(title, *details, cell.model or self.recipe.name)
 
 
 def _load_into_fiftyone(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:
