@@ -2,6 +2,7 @@
 
 import base64
 import json
+from importlib.metadata import version
 
 import mlflow
 import numpy as np
@@ -29,4 +30,4 @@ def test_a_served_model_takes_files_and_pixels_and_refuses_floats(workspace, dra
         answer([(photo() / 255).tolist()])
     assert refusal.value.get_http_status_code() == 400
     assert "multiply them by 255" in refusal.value.message
-    assert f"camoflow=={camoflow.__version__}" in (description.parent / "requirements.txt").read_text()
+    assert f"camoflow=={version('camoflow')}" in (description.parent / "requirements.txt").read_text()
