@@ -100,7 +100,7 @@ class _Playback:
                 clip_start, offset = clock, clock - (self.seconds + 1 / rate)
                 detail = f"its clock starts again at {clock - offset:.1f} s, as in joined clips; the times run on"
                 self.notes.setdefault("joined_clips", detail)
-            elif clock - offset - self.ends_at > max(_GAP, 1.5 / rate):
+            elif clock - previous > self._longest_step(rate):
                 detail = f"it has no frames from {self.seconds:.1f} to {clock - offset:.1f} s"
                 self.notes.setdefault("video_gap", detail)
             previous = clock
@@ -130,6 +130,11 @@ class _Playback:
                 f"{len(self.damaged_at)} of its packets are damaged, the first near {self.damaged_at[0]:.1f} s; "
                 "the frames that could be decoded were read"
             )
+
+    def _longest_step(self, rate: float) -> float:
+        """From the latest frame to the next, if none is missing. Phones vary their rate, but MPEG streams do not."""
+        duration = max(self.ends_at - (self.seconds or 0), 1 / rate)
+        return 1.75 * duration if self.container.format.name.startswith("mpeg") else duration + _GAP
 
     def _decoded(self) -> Iterator[Any]:
         import av

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.datasets.formats.labels import BadLabel, class_name, decode_text, numbers, read_label_file
-from camoflow.components.datasets.names import folder_of, shared_folders, split_named
+from camoflow.components.datasets.names import folder_of, is_image_file, shared_folders, split_named
 from camoflow.components.datasets.sample import Split
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.yaml_files import parse_yaml
@@ -16,7 +16,7 @@ USUAL_NAMES = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml", "classes.
 # Our own exports set this key when their `val` list is only the split by hash, which the source did not declare.
 VALIDATION_BY_HASH = "val_by_hash"
 _YAML = (".yaml", ".yml")
-_LISTS = (".names", ".labels")
+_LISTS = (".names", ".labels", "/labels.txt")
 _MAX_BYTES = 1_000_000
 
 
@@ -40,7 +40,7 @@ class Descriptions:
     @staticmethod
     def holds(file: str) -> bool:
         """Whether a file of this name may be a description."""
-        return _has_usual_name(file) or file.lower().endswith(_YAML + _LISTS)
+        return _has_usual_name(file) or f"/{file.lower()}".endswith(_YAML + _LISTS)
 
     @cached_property
     def inside(self) -> list[Description]:
@@ -98,6 +98,8 @@ def _read(root: Path, file: str) -> Description:
         data = read_label_file(root / file, _MAX_BYTES)
         if not file.lower().endswith(_YAML):
             lines = [class_name(line, unnamed="") for line in decode_text(data).splitlines()]
+            if any(is_image_file(word) for line in lines for word in line.split()):
+                return Description(file=file)  # it lists images, and not classes
             return Description(file=file, names=dict(enumerate(filter(None, lines))))
         document = parse_yaml(data, str(root / file))
         if not isinstance(document, dict):

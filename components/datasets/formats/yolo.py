@@ -80,8 +80,7 @@ def _without_gaps(names: Mapping[int, str]) -> Classes:
 
 def _form_of(rows: list[list[str]], keypoint_values: int) -> RowForm:
     numeric = [[float(word) for word in words[1:]] for words in rows if len(words) > 1 and all(map(is_number, words))]
-    if not keypoint_values:
-        keypoint_values = next((len(values) - 4 for values in numeric if _has_visibility_flags(values)), 0)
+    keypoint_values = keypoint_values or _undeclared_keypoint_values(numeric)
     # A last value of 1 may be a track's id or a point on the image's edge. In tracks, every row ends in an id.
     all_end_in_ids = bool(numeric) and all(values[-1] >= 1 and values[-1].is_integer() for values in numeric)
     are_short = all(len(values) <= 6 for values in numeric)
@@ -89,10 +88,16 @@ def _form_of(rows: list[list[str]], keypoint_values: int) -> RowForm:
     return RowForm(keypoint_values=keypoint_values, is_tracked=is_tracked)
 
 
-def _has_visibility_flags(values: Sequence[float]) -> bool:
-    """Whether a box is followed by points that each end in 0, 1 or 2. No outline has a coordinate of 2."""
-    flags = set(values[6::3])
-    return len(values) % 3 == 1 and 2 in flags and flags <= {0, 1, 2}
+def _undeclared_keypoint_values(rows: list[list[float]]) -> int:
+    """Poses show without `kpt_shape` if, in every row, a box is followed by points that each end in 0, 1 or 2."""
+    longer = [values for values in rows if len(values) > 6]
+    lengths = {len(values) for values in longer}
+    if len(lengths) != 1:
+        return 0
+    points = (lengths.pop() - 4) // 3
+    flags = {flag for values in longer for flag in values[6 : 4 + 3 * points : 3]}
+    # An outline's point may lie at 0 or 1, but not at 2, and hardly at every third value.
+    return 3 * points if flags <= {0, 1, 2} and (2 in flags or points >= 3) else 0
 
 
 def _box(words: list[str], names: Mapping[int, str], form: RowForm) -> Box:
@@ -107,6 +112,8 @@ def _box(words: list[str], names: Mapping[int, str], form: RowForm) -> Box:
     shape, ending = _split_pose(values, form.keypoint_values) if form.keypoint_values else _split_shape(values, form)
     if max(shape) > _MAX_SHARE:
         raise BadLabel(f"the value {max(shape):g} looks like pixels; expected shares of the image, from 0 to 1")
+    if len(shape) > 4 and max(shape) == _MAX_SHARE:
+        raise BadLabel("an outline has the value 2, which looks like a keypoint's flag; give `kpt_shape` in data.yaml")
     if not _is_confidence_and_id(ending):
         found = " ".join(f"{value:g}" for value in ending)
         raise BadLabel(f"it ends in {found}; expected a confidence from 0 to 1, a track's id, or both")

@@ -14,7 +14,7 @@ from camoflow.components.datasets.formats.labels import Labels
 from camoflow.components.datasets.formats.signatures import format_of_suffix
 from camoflow.components.datasets.ingest.image_index import ImageIndex
 from camoflow.components.datasets.ingest.layout import LABEL_SUFFIXES, Layout, recognise_images
-from camoflow.components.datasets.names import is_image_file, split_of_label_file
+from camoflow.components.datasets.names import is_image_file, split_of, split_of_label_file
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError
 
@@ -63,7 +63,12 @@ def summarise_other_labels(layout: Layout) -> Layout:
 
 
 def _images_of(labels: Labels, index: ImageIndex) -> list[str]:
-    return index.beside(labels.file) if labels.image is None else index.named(labels.image, labels.file)
+    if labels.image is None:
+        return index.beside(labels.file)
+    found = index.named(labels.image, labels.file)
+    # CVAT puts each subset's images in a folder, and names such as frame_0 recur in all of them.
+    in_own_split = [image for image in found if labels.split and split_of(image) == labels.split]
+    return in_own_split or found
 
 
 def _refuse_unusable_labels(files: LabelFiles, unmatched: dict[str, Labels], an_image: str) -> None:

@@ -86,6 +86,14 @@ def test_a_description_names_folders(tmp_path, blobs, description, wanted):
     assert splits(read_folder(write(tmp_path, {"data.yaml": description}), blobs).dataset) == wanted
 
 
+def test_cvat_subsets_tell_images_of_one_name_apart(tmp_path, blobs):
+    box = '<box label="can" xtl="1" ytl="1" xbr="9" ybr="9"/>'
+    images = f'<image name="a.png" subset="Test">{box}</image><image name="a.png" subset="Train"/>'
+    files = {"images/Test/a.png": photo(), "images/Train/a.png": photo(1)}
+    built = read_folder(write(tmp_path, files | {"annotations.xml": f"<annotations>{images}</annotations>"}), blobs)
+    assert [(sample.split, len(sample.boxes)) for sample in built.dataset.samples] == [("test", 1), ("train", 0)]
+
+
 def test_an_image_in_two_lists_is_test_data(tmp_path, blobs):
     built = read_folder(write(tmp_path, IMAGES | YOLO | {"train.txt": "a\nb.1\nc", "test.txt": "c\nd"}), blobs)
     assert splits(built.dataset) == ["train", "train", "test"]

@@ -59,6 +59,8 @@ SOUND = {
     "flat pose": {"labels/a.txt": f"{ROW} 0.3 0.4 0.4 0.6", "data.yaml": NAMES + "kpt_shape: [2, 2]"},
     "tracked pose": {"labels/a.txt": f"{ROW} 0.3 0.4 0.9 0.8 12", "data.yaml": NAMES + "kpt_shape: [1, 3]"},
     "undeclared pose": {"labels/a.txt": f"{ROW} 0.3 0.4 2 0.4 0.6 1", "data.yaml": NAMES},
+    "undeclared pose with confidence": {"labels/a.txt": f"{ROW} 0.3 0.4 2 0.4 0.6 1 0.9", "data.yaml": NAMES},
+    "undeclared hidden pose": {"labels/a.txt": f"{ROW} 0.3 0.4 1 0.4 0.6 1 0 0 0", "labels.txt": "can"},
     "confidence": {"labels/a.txt": f"{ROW} 0.87", "data.yaml": NAMES},
     "track": {"labels/a.txt": f"{ROW} 31", "data.yaml": NAMES},
     "confidence and first track": {"labels/a.txt": f"{ROW} 0.87 1", "data.yaml": NAMES},

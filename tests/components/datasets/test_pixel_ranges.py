@@ -113,6 +113,11 @@ def test_joined_clips_give_all_their_frames(tmp_path, blobs):
     assert faults(built) == ["joined_clips"]
 
 
+def test_one_frame_missing_from_a_camcorders_stream_is_a_finding(tmp_path, blobs):
+    clip = video([photo(seed) for seed in range(8)], times=[0, 1, 2, 3, 5, 6, 7, 8], format="mpegts")
+    assert faults(read_folder(write(tmp_path, {"a.mts": clip}), blobs, format="images")) == ["video_gap"]
+
+
 def test_a_gap_in_a_video_is_a_finding(tmp_path, blobs):
     clip = video([photo(seed) for seed in range(4)], times=[0, 1, 40, 41], format="matroska")
     built = read_folder(write(tmp_path, {"a.mkv": clip}), blobs, format="images")
