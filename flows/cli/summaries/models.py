@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from camoflow.components.reports.metric_names import heading
 from camoflow.flows.cli.output import grid, say, show_findings
 from camoflow.flows.cli.summaries.scores import show_metrics
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.models import Catalogue
     from camoflow.flows.steps.train import Trained
     from camoflow.infra.tracking.decisions import Decision
+
+_BEST_VALIDATION = "best_validation_"
 
 
 def show_catalogue(catalogue: "Catalogue") -> None:
@@ -26,10 +29,16 @@ def show_catalogue(catalogue: "Catalogue") -> None:
 
 
 def show_trained(trained: "Trained") -> None:
-    show_metrics({trained.reference: trained.metrics})
+    show_metrics({trained.reference: {_in_words(key): value for key, value in trained.metrics.items()}})
     work = "An earlier run had done this already" if trained.reused else "Trained"
     say(f"{work}: the model is registered as {trained.reference}.", f"Its curves, after `camoflow up`: {trained.link}")
     show_comparison(trained.comparison, trained.reference)
+
+
+def _in_words(training_figure: str) -> str:
+    if training_figure.startswith(_BEST_VALIDATION):
+        return f"validation {heading(training_figure.removeprefix(_BEST_VALIDATION))}"
+    return training_figure.replace("_", " ")
 
 
 def show_comparison(comparison: "Comparison | None", new: str) -> None:

@@ -54,7 +54,7 @@ def show_evaluation(evaluation: "Evaluation") -> None:
         if columns:
             say("")
             show_metrics(columns, salient)
-    say("", f"Scores for each image of {evaluation.model}, and its worst cases, are in MLflow run {evaluation.run_id}.")
+    say("", f"Each image's scores from {evaluation.model}, and the worst cases, after `camoflow up`: {evaluation.link}")
 
 
 def show_scored(scored: "Scored", label: str | None = None) -> None:
