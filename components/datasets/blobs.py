@@ -35,6 +35,7 @@ class MemoryBlobs:
 
 
 def load_image(sample: Sample, blobs: Blobs) -> Pixels:
+    """The sample's upright RGB pixels, with its edits laid over the photo."""
     photo = decode_image(blobs.read(sample.image))
     edited = photo.copy() if sample.edits else photo
     for edit in sample.edits:
@@ -50,6 +51,11 @@ def load_mask(sample: Sample, blobs: Blobs) -> Mask:
     return decode_mask(blobs.read(sample.mask))
 
 
+def load_void(sample: Sample, blobs: Blobs) -> Mask | None:
+    """The pixels that the sample's label leaves undecided, if there are any."""
+    return decode_mask(blobs.read(sample.void)) if sample.void else None
+
+
 def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
     """The label of what generation added."""
     added = np.zeros((sample.height, sample.width), bool)
@@ -61,10 +67,12 @@ def load_added(sample: Sample, blobs: Blobs, kind: str = "object") -> Mask:
 
 
 def load_patch(edit: Edit, blobs: Blobs) -> Pixels:
+    """The edit's RGBA pixels."""
     return decode_image(blobs.read(edit.patch), "RGBA")
 
 
 def _patch_on(canvas: Pixels, edit: Edit, blobs: Blobs) -> tuple[Pixels, Pixels]:
+    """The part of the patch that lies on `canvas`, and a view of what it covers there."""
     patch = load_patch(edit, blobs)
     left, top = edit.region[:2]
     covered = canvas[top : top + patch.shape[0], left : left + patch.shape[1]]

@@ -1,8 +1,8 @@
 """The one record that every format becomes. Nothing downstream knows which layout a sample came in."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from camoflow.components.imaging.shapes import Box, Rectangle
@@ -11,6 +11,7 @@ from camoflow.components.support.hashing import digest
 Split = Literal["train", "validation", "test"]
 DatasetKind = Literal["images", "masks", "boxes"]
 FindingKind = Literal["repaired", "set_aside", "marked", "fatal"]
+Classes = tuple[tuple[int, str], ...]  # each class's number and name, in the order of their numbers
 
 # The notes that code branches on. They are stored with samples, so their words must stay as they are.
 NEGATIVE = "negative"
@@ -58,6 +59,7 @@ class Sample:
     edits: tuple[Edit, ...] = ()
     synthesis: Synthesis | None = None
     note: str | None = None  # one of the three above; or in words, why it stayed unedited or was rejected
+    void: str | None = None  # hash of a mask of the pixels that its label leaves undecided
 
     @property
     def is_negative(self) -> bool:
@@ -80,13 +82,20 @@ class Sample:
         return not (self.edits or self.synthesis)
 
     @property
+    def is_published_variant(self) -> bool:
+        """One of the authors' Diff-COD images: made from another photo, but stored whole."""
+        return self.original is not None and not self.edits
+
+    @property
     def stem(self) -> str:
         return self.name.rpartition("/")[2]
 
     @property
     def blobs(self) -> list[str]:
         """The files that it is made of."""
-        return [self.image, *filter(None, [self.mask]), *(edit.patch for edit in self.edits)]
+        masks = [mask for mask in (self.mask, self.void) if mask]
+        patches = [edit.patch for edit in self.edits]
+        return [self.image, *masks, *patches]
 
     @property
     def identity(self) -> str:
@@ -96,10 +105,20 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """What was wrong with an input, and what was done about it. `fault` is a code, and `detail` is for people."""
+
     file: str
     kind: FindingKind
     fault: str
     detail: str
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The ids that a dataset's source gave, for exports to keep. Label files that disagree make an id repeat."""
+
+    classes: Classes = ()  # with those that have no box
+    images: dict[str, int | str] = field(default_factory=dict)  # by the sample's name
 
 
 @dataclass(frozen=True)
@@ -111,9 +130,12 @@ class Dataset:
     examples: tuple[Sample, ...] = ()
     look_alikes: tuple[Sample, ...] = ()
     scenes: tuple[Sample, ...] = ()
+    # Ids change nothing that a model learns or is scored on, so they are stored but are no part of the version.
+    numbering: Numbering = field(default_factory=Numbering, compare=False)
 
     @property
     def labels(self) -> list[str]:
+        """The classes that have a box, in alphabetical order."""
         return sorted({box.label for sample in self.samples for box in sample.boxes})
 
     @property
@@ -127,7 +149,11 @@ class Dataset:
 
     def with_label(self, label: str) -> Self:
         """Other classes' boxes become background."""
-        return self.only(replace(s, boxes=tuple(box for box in s.boxes if box.label == label)) for s in self.samples)
+        samples = []
+        for sample in self.samples:
+            boxes = tuple(box for box in sample.boxes if box.label == label)
+            samples.append(replace(sample, boxes=boxes))
+        return self.only(samples)
 
     def for_training(self) -> Self:
         """Everything but test data. Once some samples are declared training data, the undeclared ones are not."""
@@ -140,10 +166,18 @@ class Dataset:
         return self.only([sample for sample in self.samples if sample.split == "test"] or self.samples)
 
     def only(self, samples: Iterable[Sample]) -> Self:
+        """The same dataset with these samples in place of its own."""
         return replace(self, samples=tuple(samples))
 
 
+def first_of_each_photo(samples: Sequence[Sample]) -> list[Sample]:
+    """Of samples that share a photo's file, such as its generated variants, only the first."""
+    # Earlier samples are written last, so they win.
+    return list({sample.image: sample for sample in reversed(samples)}.values())
+
+
 def identity_of(image: str, edits: Iterable[Edit] = ()) -> str:
+    """Stands for the pixels of the photo with the hash `image`, after `edits`."""
     return digest(image, [(edit.patch, edit.region) for edit in edits])[:32]
 
 

@@ -16,13 +16,22 @@ detail_log.propagate = False
 detail_log.setLevel(logging.INFO)
 detail_log.addHandler(logging.NullHandler())
 
+_SECONDS_BETWEEN_REDRAWS = 0.5
 _SECONDS_BETWEEN_LINES = 30
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """Show progress and time left. Quick work shows nothing, and a log gets a line now and then."""
-    pause = 0.5 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES
-    bar = tqdm(items, description, total, leave=False, delay=pause, mininterval=pause, maxinterval=2 * pause)
+    """Yield the items, and show progress and time left.
+
+    Quick work shows nothing, and a log gets a line now and then.
+
+    Args:
+        items: The work.
+        description: The words before the bar.
+        total: The number of items, if they have no length.
+    """
+    pause = _SECONDS_BETWEEN_REDRAWS if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES
+    bar = tqdm(items, desc=description, total=total, leave=False, delay=pause, mininterval=pause, maxinterval=2 * pause)
     start = last_line = time.monotonic()
     for done, item in enumerate(bar, start=1):
         yield item

@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_image
-from camoflow.components.datasets.export import export_coco, export_yolo
+from camoflow.components.datasets.export import export_coco, export_dataset, export_yolo
 from camoflow.components.datasets.formats.coco import parse_coco
 from camoflow.components.datasets.formats.dota import parse_dota
 from camoflow.components.datasets.formats.labels import BadLabel
@@ -49,7 +49,8 @@ def coco(annotation, file_name="a.png", size=(96, 64)):
     ],
 )
 def test_every_format_gives_the_same_box_and_keeps_backgrounds(tmp_path, blobs, labels):
-    built = read_folder(write(tmp_path, {"images/a.png": photo(0), "images/b.png": photo(1), **labels}), blobs)
+    folder = write(tmp_path, {"images/a.png": photo(0), "images/b.png": photo(1), **labels})
+    built = read_folder(folder, blobs, unlabelled="background")
     labelled, background = built.dataset.samples
     assert [(list(box.xyxy), box.label) for box in labelled.boxes] == [(BOX, "plastic bottle")]
     assert background.boxes == ()
@@ -78,7 +79,10 @@ def test_run_lengths_keep_holes_and_parts_through_import_and_export(tmp_path, bl
     assert export_coco(dataset, blobs, tmp_path / "coco") == []
     exported = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"][0]
     assert (coco_mask.decode(exported["segmentation"]) == ring()).all()
-    assert [finding.fault for finding in export_yolo(dataset, blobs, tmp_path / "yolo")] == ["shape_lost"]
+    assert [finding.fault for finding in export_yolo(dataset, blobs, tmp_path / "yolo")] == [
+        "shape_lost",
+        "no_validation",
+    ]
 
 
 def test_two_parts_are_one_mask_as_polygons_or_as_run_lengths(tmp_path, blobs):
@@ -92,13 +96,13 @@ def test_two_parts_are_one_mask_as_polygons_or_as_run_lengths(tmp_path, blobs):
         assert (shape_mask(box, 96, 64) == mask).all()
 
 
-@pytest.mark.parametrize("export", [export_coco, export_yolo])
-def test_exports_read_back_the_same(tmp_path, drawn, blobs, export):
+@pytest.mark.parametrize("format", ["coco", "yolo"])
+def test_exports_read_back_the_same(tmp_path, drawn, blobs, format):
     dataset = read_folder(drawn / "litter/test", blobs).dataset
-    export(dataset, blobs, tmp_path)
+    export_dataset(dataset, blobs, tmp_path, format)
     assert read_folder(tmp_path, blobs).dataset == dataset
     with pytest.raises(CamoflowError, match="already exists"):
-        export(dataset, blobs, tmp_path)
+        export_dataset(dataset, blobs, tmp_path, format)
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -142,9 +146,8 @@ def test_labels_pull_in_nothing_from_outside_and_broken_json_is_refused(tmp_path
         tmp_path,
         {"secret.png": photo(1), "set/a.png": photo(0), "set/all.json": coco({"bbox": [1, 1, 9, 9]}, "../secret.png")},
     )
-    built = read_folder(tmp_path / "set", blobs)
-    assert [sample.name for sample in built.dataset.samples] == ["a"]
-    assert "unpaired_label" in {finding.fault for finding in built.findings}
+    with pytest.raises(CamoflowError, match="no label names an image"):
+        read_folder(tmp_path / "set", blobs)
     with pytest.raises(CamoflowError, match="not valid JSON"):
         read_folder(write(tmp_path / "set", {"all.json": '{"images": ['}), blobs)
 
