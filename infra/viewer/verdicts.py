@@ -47,6 +47,8 @@ def give_verdict(shown: Any, selection: Selection, verdict: str) -> Outcome:
     box_ids = {ObjectId(selected) for selected in selection.label_ids}
     on_crops = bool(shown._is_patches)
     if on_crops:
+        # A range that is selected with Shift may hold crops that have just left the view with another verdict.
+        ids = shown.select(selection.ids).values("_id")
         box_ids = set(ids)
         ids = [crop["_sample_id"] for crop in read_documents(shown, ids)]
 
