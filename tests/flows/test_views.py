@@ -16,6 +16,7 @@ from camoflow.infra.store.reviews import all_reviews, record_changes, reviews_of
 from camoflow.infra.viewer import views
 from camoflow.infra.viewer.connection import connected, load_fiftyone
 from camoflow.infra.viewer.fields import RECORD
+from camoflow.infra.viewer.verdicts import Selection, give_verdict
 from camoflow.infra.workspace import Workspace
 from tests import fixed_models
 from tests.fixed_models import FAINT, FALSE_ALARM, HEIGHT, HIT, WIDTH, write_photos
@@ -145,6 +146,13 @@ def test_around_a_crop_nothing_is_background_until_someone_sees_the_photo(worksp
 
     tag_box(scenes, FAINT, "right")
     assert trained_on(workspace) == ({HIT, FAINT}, set())
+
+
+def test_a_selection_that_holds_judged_crops_does_not_change_their_verdict(scenes):
+    ids = scenes.load_saved_view("check").values("id")
+    for verdict, selected in (("wrong", ids[:2]), ("right", ids[:5])):
+        give_verdict(scenes.load_saved_view("check"), Selection(ids=selected, label_ids=[], shown_fields=[]), verdict)
+    assert scenes.count_label_tags() == {"wrong": 2, "right": 3}
 
 
 def test_rejected_follows_an_original_and_holds_the_generators_rejects(workspace, fo, drawn, tiny):
