@@ -112,7 +112,9 @@ SAMPLES = st.builds(
 @settings(seeded, max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(["a", "a.b", "é"]), st.lists(SAMPLES, min_size=1, max_size=3)), max_size=5))
 def test_the_store_gives_back_every_version_that_was_published(tmp_path_factory, publications):
-    store, newest, everything = Store(StoredBlobs(DiskStorage(tmp_path_factory.mktemp("store")))), {}, {}
+    folder = tmp_path_factory.mktemp("workspace")
+    store = Store(StoredBlobs(DiskStorage(folder / "store"), cache=folder / "cache"))
+    newest, everything = {}, {}
     for name, samples in publications:
         dataset = Dataset("boxes", tuple(samples))
         newest[name] = everything[store.publish(name, Built(dataset, (), 0, {}), {}, ()).reference] = dataset
