@@ -102,6 +102,7 @@ def test_evaluate_predict_score_and_pyfunc_agree(workspace, trained, drawn, tmp_
     assert variants == {"weighted_f", *(f"{kind}_{name}" for kind in ("adaptive", "mean", "max") for name in "ef")}
     camoflow.predict("moths", drawn / "test", tmp_path / "out")
     scored = camoflow.score(tmp_path / "out", drawn / "test")
+    assert scored.findings == ()
     assert scored.metrics == pytest.approx({name: evaluation.datasets["test"].metrics[name] for name in scored.metrics})
     serve = (
         "import mlflow, numpy, sys, PIL.Image; mlflow.set_tracking_uri(sys.argv[1]);"
