@@ -19,12 +19,12 @@ from tests.helpers import COMMAND, ROOT, cli, needs, photo, write
 RELEASE = "9499e7b"  # 0.2.0, the first with format 1
 has_release = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode == 0
 
+# The release runs this, so it imports from where the release has its modules.
 MAKE_A_WORKSPACE = """
 import json, sys, camoflow
-from camoflow.components.datasets.reviews import Review
-from camoflow.components.datasets.reviews import TaggedBox
-from camoflow.components.imaging.shapes import Box
-from camoflow.infra.store.reviews import update_reviews
+from camoflow.components.datasets.reviews import Review, TaggedBox
+from camoflow.components.datasets.sample import Box
+from camoflow.infra.reviews import update_reviews
 from camoflow.infra.workspace import Workspace
 
 assert camoflow.__version__ == "0.2.0"
