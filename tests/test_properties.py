@@ -113,7 +113,7 @@ SAMPLES = st.builds(
 @given(st.lists(st.tuples(st.sampled_from(["a", "a.b", "é"]), st.lists(SAMPLES, min_size=1, max_size=3)), max_size=5))
 def test_the_store_gives_back_every_version_that_was_published(tmp_path_factory, publications):
     folder = tmp_path_factory.mktemp("workspace")
-    store = Store(StoredBlobs(DiskStorage(folder / "store"), cache=folder / "cache"))
+    store = Store(StoredBlobs(DiskStorage(folder / "store"), cache=folder / "cache"), in_words="the store")
     newest, everything = {}, {}
     for name, samples in publications:
         dataset = Dataset("boxes", tuple(samples))
