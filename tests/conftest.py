@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -81,3 +82,11 @@ def bucket(s3_server, monkeypatch):
     """The s3:// address of a new, empty bucket."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
     return new_bucket()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_as_in_a_terminal():
+    """`nohup` and a script's `&` ignore these, and the commands that the tests stop by them would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if os.name == "posix":
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
