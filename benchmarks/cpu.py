@@ -14,6 +14,8 @@ from benchmarks import peers
 from benchmarks.inputs import TWENTY_MEGAPIXELS, Inputs
 from benchmarks.timing import Cost, Row, time_call, time_command, time_python
 from camoflow.components.datasets.blobs import Blobs
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace
 
 REPEATS = 3  # the best counts, so that a short run does not pay for a cold disk cache
@@ -114,8 +116,9 @@ def predict(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
         time_command(home, "train", architecture, *training_options)
         out = inputs.scratch / f"found-{architecture}"
         cost = time_command(home, "predict", architecture, images, "--out", out, "--device", "cpu")
-        newest_checkpoint = max(home.glob("cache/models/*"), key=lambda folder: folder.stat().st_mtime)
-        peer_seconds = time_python("-m", "benchmarks.peers", "predict", newest_checkpoint, images, out).seconds
+        registry = Registry(Tracker(Workspace(home, str(home / "store"))))
+        checkpoint = registry.checkpoint(registry.find(architecture))
+        peer_seconds = time_python("-m", "benchmarks.peers", "predict", checkpoint, images, out).seconds
         yield Row(f"`predict` with `{architecture}`, {_photo_count(data)} photos", cost, peer_seconds)
 
 
