@@ -25,9 +25,9 @@ def score_folders(predictions: Path, truth: Path) -> Scored:
     _, truth_files, findings = files_at(truth)
     masks, truth_findings = _maps(truth, truth_files)
     prediction_files, listing_findings = list_files(predictions)
+    maps, strays = _maps(predictions, prediction_files)
     # The tables that `predict` writes beside its maps are not worth a finding.
-    prediction_files = [file for file in prediction_files if not file.startswith("detections.")]
-    maps, map_findings = _maps(predictions, prediction_files)
+    map_findings = [stray for stray in strays if not stray.file.startswith("detections.")]
     paired = pair_by_name(masks, maps)
     dataset = None if paired else recognise_masks(truth_files)
     if dataset:

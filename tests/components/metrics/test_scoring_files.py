@@ -85,3 +85,11 @@ def test_what_a_map_says_of_void_pixels_is_no_error(tmp_path, blobs):
     assert score_folders(tmp_path / "maps", tmp_path / "truth").metrics["mae"] == 0
     samples = read_folder(tmp_path / "truth", blobs).dataset.samples
     assert score_maps(samples, [SavedPrediction(blobs.add(encoded(ids > 0)))], blobs, Leaks()).metrics["mae"] == 0
+
+
+def test_a_map_named_like_predicts_tables_is_scored(tmp_path):
+    mask = np.zeros((32, 32), np.uint8)
+    mask[8:24, 8:24] = 255
+    write(tmp_path, {"truth/detections.png": mask, "maps/detections.png": mask, "maps/detections.csv": b"file"})
+    scored = score_folders(tmp_path / "maps", tmp_path / "truth")
+    assert (scored.images, scored.metrics["mae"], scored.findings) == (1, 0, ())
