@@ -147,11 +147,11 @@ class Dataset:
         """The files that it is made of."""
         return {blob for sample in self.all_samples for blob in sample.blobs}
 
-    def with_label(self, label: str) -> Self:
+    def with_label(self, *labels: str) -> Self:
         """Other classes' boxes become background."""
         samples = []
         for sample in self.samples:
-            boxes = tuple(box for box in sample.boxes if box.label == label)
+            boxes = tuple(box for box in sample.boxes if box.label in labels)
             samples.append(replace(sample, boxes=boxes))
         return self.only(samples)
 

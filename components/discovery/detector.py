@@ -1,4 +1,4 @@
-"""What all detectors share: one label, a threshold, and validation by AP."""
+"""What all detectors share: their labels, a threshold, and validation by AP."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,12 @@ Detections = tuple[Floats, Floats]  # boxes × (left, top, right, bottom) in the
 @dataclass(frozen=True)
 class DetectorSettings(ModelSettings):
     label: str = "object"  # the name that its boxes are given
+    kinds: tuple[str, ...] = ()  # if it tells several kinds apart, their names; each box then has one of these
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names that its boxes can have."""
+        return self.kinds or (self.label,)
 
 
 SettingsType = TypeVar("SettingsType", bound=DetectorSettings)
@@ -32,6 +38,7 @@ class Detector(Model[SettingsType]):
 
     task = "boxes"
     finds: ClassVar[str] = "many objects"
+    tells_kinds_apart: ClassVar[bool] = False  # whether it takes the setting `kinds`
     threshold: Tensor  # a box that scores at least this is kept, which means counted
 
     def __init__(self, settings: SettingsType) -> None:

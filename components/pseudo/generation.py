@@ -15,7 +15,8 @@ from camoflow.components.datasets.splits import VALIDATION_SHARE, validation_fla
 from camoflow.components.imaging.boxes import box_of_mask
 from camoflow.components.imaging.compositing import at_most
 from camoflow.components.imaging.images import Pixels, encode_jpeg
-from camoflow.components.pseudo.request import Materials, sprite_of, zoom_for
+from camoflow.components.pseudo.request import Materials, sprite_of
+from camoflow.components.pseudo.scale import zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 from camoflow.components.support.hashing import digest, seed_from

@@ -20,8 +20,6 @@ from camoflow.components.support.hashing import digest
 DEFAULT_SHOTS = 10
 MAX_EXAMPLES = 100
 
-_COMFORTABLE_SIDE = 36  # in pixels; smaller objects are enlarged towards this
-_MAX_ZOOM = 1.5
 # A box is a poor example if it is smaller than this, or nearer to the frame than this, in pixels.
 _MIN_GOOD_SIDE = 15
 _MIN_GOOD_CLEARANCE = 2
@@ -112,13 +110,6 @@ def sprite_of(example: Sample, blobs: Blobs) -> Pixels:
     sprite = cut_out(load_image(example, blobs), load_mask(example, blobs))
     assert sprite is not None
     return sprite
-
-
-def zoom_for(examples: Sequence[Sample]) -> float:
-    """How much a detector enlarges the scenes to see objects of these examples' size: 1, 1.25 or 1.5."""
-    typical_side = np.median([example.boxes[0].side for example in examples])
-    zoom = float(np.clip(_COMFORTABLE_SIDE / typical_side, 1, _MAX_ZOOM))
-    return round(zoom * 4) / 4
 
 
 def examples_sheet(examples: Sequence[Sample], blobs: Blobs) -> Pixels:

@@ -34,7 +34,7 @@ from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_b
 from camoflow.components.model import Batch, Example, Stage
 from camoflow.components.nn.tensors import as_batch
 from camoflow.components.pseudo.pyramid import DEPTHS, levels
-from camoflow.components.pseudo.request import zoom_for
+from camoflow.components.pseudo.scale import zoom_for
 
 _STAND_IN_SCENES = 100  # training images that stand for the site when the data has no scenes
 
@@ -42,6 +42,7 @@ _STAND_IN_SCENES = 100  # training images that stand for the site when the data 
 class Exemplar(Detector[ExemplarSettings]):
     Settings = ExemplarSettings
     thread_safe = True
+    tells_kinds_apart = True
     frozen_networks = ("backbone", "checker")
     # The two parts of `framing`, as buffers so that they are saved with the weights.
     zoom: Tensor
