@@ -11,6 +11,7 @@ from camoflow.components.architectures import model_class
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.video import check_every
+from camoflow.components.pseudo.kinds import Labels, choose_labels, require_labelled_alike
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
 from camoflow.components.support.output_folder import refuse_clashes
@@ -24,7 +25,7 @@ from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.inputs.reviews import collect_reviews, publish_reviewed_boxes
 from camoflow.flows.judging.retraining import Comparison
-from camoflow.flows.recipes.component_settings import blank_model
+from camoflow.flows.recipes.component_settings import blank_model, label_settings
 from camoflow.flows.recipes.recipe import Settings, TrainingSource
 from camoflow.flows.steps.generate_pseudo import generate_pseudo
 from camoflow.flows.steps.train import Trained, train
@@ -41,7 +42,7 @@ class Request:
     scenes: Source
     look_alikes: Source | None = None
     labelled: Source | None = None  # real images whose boxes are right and complete
-    label: str | None = None
+    label: Labels = None
     shots: int | None = None
     every: float | None = None  # seconds between the frames of videos among the scenes
 
@@ -82,10 +83,11 @@ class Discovered:
 
 def make_detector(workspace: Workspace, request: Request, step: StepRunner = run_directly) -> Detector:
     """Train and register the detector that `request` asks for. Each step goes through `step`."""
-    label = _label_of(workspace, request)
+    labels = labels_of(workspace, request)
     pseudo = reviewed = None
     if "labelled" in request.trains_on:
-        reviewed = step("gather reviewed boxes", publish_reviewed_boxes, workspace, f"{request.name}-reviewed", label)
+        reviewed_name = f"{request.name}-reviewed"
+        reviewed = step("gather reviewed boxes", publish_reviewed_boxes, workspace, reviewed_name, *labels)
     if "pseudo" in request.trains_on:
         pseudo_name = f"{request.name}-pseudo{request.pseudo_suffix}"
         pseudo = step(
@@ -95,7 +97,7 @@ def make_detector(workspace: Workspace, request: Request, step: StepRunner = run
             examples=request.examples,
             scenes=request.scenes,
             name=pseudo_name,
-            label=label,
+            label=labels,
             shots=request.shots,
             look_alikes=request.look_alikes,
             preset=request.preset,
@@ -123,9 +125,32 @@ def make_detector(workspace: Workspace, request: Request, step: StepRunner = run
         device=request.device,
         processes=request.training_processes,
         leave_champion=request.leave_champion,
-        **(request.model_settings | {"label": label}),
+        **(request.model_settings | {"label": labels}),
     )
     return Detector(trained, pseudo, reviewed)
+
+
+def labels_of(workspace: Workspace, request: Request) -> tuple[str, ...]:
+    """What the request's detector is to find, once it is certain that its architecture and its data allow that.
+
+    These are the labels that were given, else those that the request's boxes or subfolders have, else its name.
+    """
+    examples = open_data(workspace, request.examples).dataset
+    labels = choose_labels(examples, request.label, preferred=request.name)
+    label_settings(request.architecture, labels)
+    if request.labelled is None:
+        return labels
+
+    labelled = open_data(workspace, request.labelled).dataset
+    if labelled.kind != "boxes":
+        raise CamoflowError(
+            f"'{request.labelled}' holds no boxes. Expected images with COCO, YOLO, DOTA or VOC labels."
+        )
+    examples_are_unnamed = len(labels) == 1 and not (request.label or examples.labels)
+    if examples_are_unnamed:
+        return (choose_label(labelled, None, preferred=request.name),)
+    require_labelled_alike(labelled, labels, str(request.labelled))
+    return labels
 
 
 @uses_store
@@ -136,7 +161,7 @@ def discover(
     scenes: Source,
     name: str,
     out: Source,
-    label: str | None = None,
+    label: Labels = None,
     shots: int | None = None,
     look_alikes: Source | None = None,
     corrected: Source | None = None,
@@ -153,8 +178,9 @@ def discover(
         scenes: Photos or videos of the site. Labels that lie beside them are never read.
         name: What to call the detector.
         out: The folder for what it finds in the scenes.
-        label: What to call the object; or which class of the examples' boxes is meant.
-        shots: How many examples to draw.
+        label: What to call the object, or which class of the examples' boxes is meant. A list names several kinds.
+            Without it, each subfolder of the examples is a kind.
+        shots: How many examples to draw of each kind.
         look_alikes: Examples of what should not be found.
         corrected: Real images whose boxes are right and complete. It trains on those too, and on reviewed boxes.
         preset: "default", or "paper" for the paper's recipe and network.
@@ -207,26 +233,10 @@ def discover(
     )
 
 
-def _label_of(workspace: Workspace, request: Request) -> str:
-    """The label that was given, else the one that the request's boxes have, else the detector's name."""
-    label = request.label
-    examples = open_data(workspace, request.examples).dataset
-    if examples.labels:
-        label = choose_label(examples, label, request.name)
-    if request.labelled is None:
-        return label or request.name
-    labelled = open_data(workspace, request.labelled).dataset
-    if labelled.kind != "boxes":
-        raise CamoflowError(
-            f"'{request.labelled}' holds no boxes. Expected images with COCO, YOLO, DOTA or VOC labels."
-        )
-    return choose_label(labelled, label, request.name)
-
-
 def _route_settings(settings: Settings, architecture: str) -> tuple[Settings, Settings]:
     """Those for the pseudo data, and those for the detector."""
     of_pseudo_data = {known.name for known in fields(PseudoSettings)}
-    of_model = {known.name for known in fields(model_class(architecture).Settings)}
+    of_model = {known.name for known in fields(model_class(architecture).Settings)} - {"kinds"}  # `label` says those
     for setting in settings:
         if setting not in of_pseudo_data | of_model:
             raise unknown("setting of discover called", setting, of_pseudo_data | of_model)

@@ -9,14 +9,15 @@ from prefect import flow
 from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
+from camoflow.components.pseudo.kinds import as_labels
 from camoflow.components.reports.results import Cell, detection_table
 from camoflow.components.reports.study_answers import discovery_answer
 from camoflow.components.support.hashing import digest
-from camoflow.flows.discovery import Request, make_detector
+from camoflow.flows.discovery import Request, labels_of, make_detector
 from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
-from camoflow.flows.recipes.component_settings import blank_model, pseudo_settings
+from camoflow.flows.recipes.component_settings import blank_model, label_settings, pseudo_settings
 from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
 from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.study.report import discovery_report
@@ -42,6 +43,7 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
     step("check the recipe", check_recipe, recipe)
     study = Study.begin(workspace, recipe)
     data = _ingest(study, recipe)
+    step("check the kinds", _check_kinds, workspace, recipe, data)
 
     comparisons: dict[str, list[Cell]] = {}
     with open_cluster(recipe.workers, recipe.dask_address):
@@ -51,7 +53,7 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
                 comparisons[title] += _run_trial(study, recipe, data, row, trial)
 
     tables = [detection_table(title, cells) for title, cells in comparisons.items()] if data.tests else []
-    answer = discovery_answer(comparisons, recipe.label)
+    answer = discovery_answer(comparisons, recipe.only_label)
     report = step("report", discovery_report, workspace, recipe.name, comparisons, tables, answer)
     return study.finish(
         answer=answer,
@@ -60,7 +62,7 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
         cells=[cell for cells in comparisons.values() for cell in cells],
         report=report,
         data_to_browse=next(iter(data.tests.values()), data.scenes),
-        label=recipe.label,
+        label=recipe.only_label,
     )
 
 
@@ -71,7 +73,7 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     # From night to night the examples stay, while all else varies with the seed.
     model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
     evaluate_on_tests = partial(_evaluate, study, recipe, data) if data.tests else None
-    return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.label)
+    return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.only_label)
 
 
 def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
@@ -85,16 +87,25 @@ def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
         for trial in rows.values():
             pseudo_settings(trial.preset or recipe.preset, recipe.pseudo | trial.pseudo)
             blank_model(trial.architecture(recipe), trial.model_settings(recipe), task="boxes")
+            if recipe.label:
+                label_settings(trial.architecture(recipe), as_labels(recipe.label))
 
 
 def _ingest(study: Study, recipe: DiscoveryRecipe) -> _StudyData:
     return _StudyData(
         examples=study.ingest("examples", recipe.examples),
         look_alikes=study.ingest("look-alikes", recipe.look_alikes) if recipe.look_alikes else None,
-        labelled=study.ingest("labelled", recipe.labelled) if recipe.labelled else None,
+        labelled=study.ingest("labelled", recipe.only_labelled) if recipe.only_labelled else None,
         scenes=study.ingest("scenes", recipe.scenes, format="images", every=recipe.every),
         tests={label: study.ingest(label, source) for label, source in recipe.test.items()},
     )
+
+
+def _check_kinds(workspace: Workspace, recipe: DiscoveryRecipe, data: _StudyData) -> None:
+    """Kinds that are subfolders show only once the examples are read. Every row must be able to find them."""
+    for rows in recipe.chosen_comparisons.values():
+        for trial in rows.values():
+            labels_of(workspace, _request(recipe, data, trial, recipe.seeds[0]))
 
 
 def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str, trial: Trial) -> list[Cell]:
@@ -157,11 +168,11 @@ def _evaluate(study: Study, recipe: DiscoveryRecipe, data: _StudyData, model: st
         study.workspace,
         model,
         data.tests,
-        label=recipe.label,
+        label=recipe.only_label,
         device=recipe.device,
         **settings,
     )
-    return study.note_scores(evaluation, recipe.label)
+    return study.note_scores(evaluation, recipe.only_label)
 
 
 def _suffix(*differences: object) -> str:

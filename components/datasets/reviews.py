@@ -152,8 +152,8 @@ def without_rejected(built: Built, rejected: set[str]) -> Built:
     return Built(kept, built.findings + findings, max(0, built.reused - len(gone)), counts)
 
 
-def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
-    """Photos with a verdict on some box of the class `label`, as training data.
+def reviewed_boxes(reviews: Sequence[Review], *labels: str) -> Dataset:
+    """Photos with a verdict on some box with one of `labels`, as training data.
 
     Right boxes are objects. Boxes without a verdict are crowds, which teach nothing. The rest of the photo is
     background if someone saw it whole, and crowds if they saw only crops.
@@ -170,7 +170,7 @@ def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
             left, top, right, bottom = tagged.box.xyxy
             if right <= left or bottom <= top:
                 continue
-            if tagged.box.label == label:
+            if tagged.box.label in labels:
                 shown[sample.image].append(tagged)
             elif tagged.box.label == UNLABELLED:  # it may be of this class, so it must not become background
                 shown[sample.image].append(replace(tagged, tags=()))
@@ -179,10 +179,10 @@ def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
         judged = [tagged for tagged in shown[image] if tagged.has_tag(RIGHT) or tagged.has_tag(WRONG)]
         if not judged:
             continue
-        boxes = _labels_from(shown[image], label)
+        boxes = _labels_from(shown[image], labels[0])
         if all(tagged.on_crop for tagged in judged):
             unseen = _area_around([tagged.box for tagged in judged], sample.width, sample.height)
-            boxes += tuple(Box(corners, label, crowd=True) for corners in unseen)
+            boxes += tuple(Box(corners, labels[0], crowd=True) for corners in unseen)
         samples.append(replace(sample, name=image[:16], boxes=boxes, mask=None))
     return Dataset("boxes", tuple(samples))
 
@@ -210,12 +210,12 @@ def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...]:
     objects: list[Box] = []
     for box in right:
         if not _is_among(box, [*objects, *wrong]):
-            objects.append(Box(box.xyxy, label))
+            objects.append(Box(box.xyxy, box.label))
     undecided = []
     for box in (tagged.box for tagged in shown):
         is_background = box not in right and _is_among(box, wrong)
         if not (is_background or _is_among(box, objects)):
-            undecided.append(Box(box.xyxy, label, crowd=True))
+            undecided.append(Box(box.xyxy, box.label or label, crowd=True))
     return (*objects, *dict.fromkeys(undecided))
 
 

@@ -18,8 +18,8 @@ _MAX_ORIENTED_BOX_COORDINATES = 10  # x and y of four corners, and perhaps of th
 Segment = Callable[[Sequence[tuple[Pixels, Box | None]]], list[Mask]]
 
 
-def with_masks(examples: Sequence[Sample], label: str, blobs: Blobs, segment: Segment) -> tuple[Sample, ...]:
-    """The examples, each with a mask in `blobs` and one box called `label`.
+def with_masks(examples: Sequence[Sample], labels: Sequence[str], blobs: Blobs, segment: Segment) -> tuple[Sample, ...]:
+    """The examples, each with a mask in `blobs` and one box, which has its entry of `labels`.
 
     `segment` is called at most once, with all those that have no `given_mask`.
     """
@@ -32,7 +32,7 @@ def with_masks(examples: Sequence[Sample], label: str, blobs: Blobs, segment: Se
     segmented_masks = iter(segment(prompts) if prompts else [])
 
     finished = []
-    for example, given in zip(examples, given_masks, strict=True):
+    for example, label, given in zip(examples, labels, given_masks, strict=True):
         mask = next(segmented_masks) if given is None else given
         edges = bounding_box(mask)
         if edges is None or Box(edges, label).side < _MIN_OBJECT_SIDE:

@@ -33,8 +33,9 @@ def prepare(
         real objects may be, unless `background_rule` is "none".
     """
     segmenter = partial(segment, source=settings.segmenter, device=device)
+    labels = [*map(materials.label_of, materials.examples), *(materials.label for _ in materials.look_alikes)]
     # In one call, so that the segmenter is loaded once.
-    objects = with_masks([*materials.examples, *materials.look_alikes], materials.label, blobs, segmenter)
+    objects = with_masks([*materials.examples, *materials.look_alikes], labels, blobs, segmenter)
     example_count = len(materials.examples)
     materials = replace(materials, examples=objects[:example_count], look_alikes=objects[example_count:])
     if settings.background_rule == "none":

@@ -18,7 +18,8 @@ from camoflow.components.pseudo.example_masks import given_mask
 from camoflow.components.support.hashing import digest
 
 DEFAULT_SHOTS = 10
-MAX_EXAMPLES = 100
+MAX_EXAMPLES = 100  # of each kind
+DEFAULT_LABEL = "object"
 
 # A box is a poor example if it is smaller than this, or nearer to the frame than this, in pixels.
 _MIN_GOOD_SIDE = 15
@@ -30,10 +31,20 @@ _SHEET_GREY = 200
 class Materials:
     """What is wanted, what is not, and where. Once prepared, every sample has a mask."""
 
-    label: str
+    label: str  # of all examples, unless there are `kinds`
     examples: tuple[Sample, ...]
     look_alikes: tuple[Sample, ...]
     scenes: tuple[Sample, ...]  # a prepared scene's mask shows where real objects may be
+    kinds: tuple[str, ...] = ()  # if there are several; each example's `category` is then one of them
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names that its examples have."""
+        return self.kinds or (self.label,)
+
+    def label_of(self, example: Sample) -> str:
+        """What one of its examples is called. Once that is prepared, its box has this label too."""
+        return str(example.category) if self.kinds else self.label
 
     @property
     def blobs(self) -> list[str]:
@@ -70,7 +81,7 @@ def choose_label(dataset: Dataset, label: str | None, preferred: str | None = No
         return label
     if len(labels) == 1:
         return labels[0]
-    return preferred or "object"
+    return preferred or DEFAULT_LABEL
 
 
 def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: int) -> list[Sample]:
@@ -92,7 +103,10 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
     if dataset.kind == "boxes":
         offered = _one_sample_per_box(offered, label)
     if len(offered) < (shots or 1):
-        raise CamoflowError(f"There are only {len(offered)} examples to draw from; expected {shots or 'at least 1'}.")
+        of_what = f" of '{label}'" if label else ""
+        raise CamoflowError(
+            f"There are only {len(offered)} examples{of_what} to draw from; expected {shots or 'at least 1'}."
+        )
 
     shuffled = sorted(offered, key=lambda example: digest(seed, example.image, [box.xyxy for box in example.boxes]))
     good_ones_first = sorted(shuffled, key=_is_poor)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from camoflow.components.errors import CamoflowError
 
 _DATA_HELP = "A dataset's name, name@version, or a folder."
+_EXAMPLES_HELP = "Transparent PNGs, crops or photos of the object, with a subfolder for each kind; or boxes."
 _TAKE_SEVERAL = ("--data", "--model")
 _OWN_OPTIONS = (
     "architecture", "corrected", "data", "device", "every", "examples", "generator", "leave_champion", "look_alikes",
@@ -51,9 +52,15 @@ Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seeds every random choi
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:1.")]
 Backbone = Annotated[str | None, Option(help="Pretrained weights: a hub id or a folder.")]
 Label = Annotated[str | None, Option(help="Which class of boxes is meant.")]
-Examples = Annotated[str, Option(metavar="DATA", help="Transparent PNGs, crops or photos of the object; or boxes.")]
+Labels = Annotated[
+    list[str] | None,
+    Option("--label", help="What to call the object, or which class of boxes is meant. Repeat it for several kinds."),
+]
+Examples = Annotated[str, Option(metavar="DATA", help=_EXAMPLES_HELP)]
 Scenes = Annotated[str, Option(metavar="DATA", help="Photos or videos of the site. Labels beside them are never read.")]
-Shots = Annotated[int | None, Option(help="How many examples to draw; by default 10 boxes, or all pictures.")]
+Shots = Annotated[
+    int | None, Option(help="How many examples to draw of each kind; by default 10 boxes, or all pictures.")
+]
 LookAlikes = Annotated[str | None, Option("--not", metavar="DATA", help="Examples of what should not be found.")]
 Every = Annotated[float | None, Option(metavar="SECONDS", help="The time between a video's frames; by default 1.")]
 Preset = Annotated[str, Option(help="default, or paper for the paper's recipe.")]

@@ -1,5 +1,7 @@
 """What pseudo data is made of: examples that are cut out, and scenes whose real objects are marked."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +9,16 @@ from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
-from camoflow.components.pseudo.request import Materials, choose_label, choose_scenes, draw_examples, needs_segmenter
+from camoflow.components.pseudo.kinds import Labels, choose_labels, draw_each_kind, pictures_by_subfolder
+from camoflow.components.pseudo.request import DEFAULT_LABEL, Materials, choose_scenes, draw_examples, needs_segmenter
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import remembered
 from camoflow.components.support.source_code import modules_fingerprint
 from camoflow.flows.inputs.publishing import rejected
 from camoflow.infra.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 EXAMPLES_SHEET = "examples.jpg"
 
@@ -24,19 +29,26 @@ def choose_materials(
     examples: Dataset,
     scenes: Dataset,
     look_alikes: Dataset | None,
-    label: str | None,
+    label: Labels,
     shots: int | None,
     max_scenes: int,
     seed: int,
 ) -> Materials:
-    """Draw `shots` examples of `label` by `seed`, and up to `max_scenes` scenes. What people rejected is left out."""
+    """Draw `shots` examples of each kind by `seed`, and up to `max_scenes` scenes. What people rejected is left out."""
     gone = rejected(workspace.store)
     examples = usable_part(examples, gone)
-    label = choose_label(examples, label)
-    unwanted = _draw_look_alikes(usable_part(look_alikes, gone), label, seed) if look_alikes else []
+    labels = choose_labels(examples, label)
+    kinds = labels if len(labels) > 1 else ()
+    if kinds:
+        wanted = draw_each_kind(examples, kinds, shots, seed)
+    else:
+        wanted = draw_examples(examples, labels[0], shots, seed)
+        _mention_merged_subfolders(examples, labels[0])
+    unwanted = _draw_look_alikes(usable_part(look_alikes, gone), labels, seed) if look_alikes else []
     return Materials(
-        label=label,
-        examples=tuple(draw_examples(examples, label, shots, seed)),
+        label=DEFAULT_LABEL if kinds else labels[0],
+        kinds=kinds,
+        examples=tuple(wanted),
         look_alikes=tuple(unwanted),
         scenes=choose_scenes(usable_part(scenes, gone), max_scenes),
     )
@@ -74,11 +86,19 @@ def examples_sheet_file(workspace: Workspace, dataset: str) -> Path:
     return workspace.folder("reports", dataset) / EXAMPLES_SHEET
 
 
-def _draw_look_alikes(look_alikes: Dataset, wanted_label: str, seed: int) -> list[Sample]:
+def _mention_merged_subfolders(examples: Dataset, label: str) -> None:
+    """Someone who writes `--label can` over bottle/ and can/ may mean only the cans."""
+    pictures = pictures_by_subfolder(examples)
+    if examples.kind != "boxes" and len(pictures) > 1:
+        subfolders = ", ".join(f"{subfolder}/" for subfolder in sorted(pictures) if subfolder)
+        log.info("All examples count as one kind, '%s', including those in %s.", label, subfolders)
+
+
+def _draw_look_alikes(look_alikes: Dataset, wanted_labels: Sequence[str], seed: int) -> list[Sample]:
     if not look_alikes.samples:
         return []
     without_the_wanted = [
-        replace(sample, boxes=tuple(box for box in sample.boxes if box.label != wanted_label))
+        replace(sample, boxes=tuple(box for box in sample.boxes if box.label not in wanted_labels))
         for sample in look_alikes.samples
     ]
     return draw_examples(look_alikes.only(without_the_wanted), None, None, seed)

@@ -34,10 +34,10 @@ def collect_reviews(workspace: Workspace, start_database: bool = True) -> None:
 
 
 @uses_store
-def publish_reviewed_boxes(workspace: Workspace, name: str, label: str) -> Published | None:
+def publish_reviewed_boxes(workspace: Workspace, name: str, *labels: str) -> Published | None:
     """Detections tagged right or wrong, as a dataset. None if there are none."""
     store = workspace.store
-    dataset = reviewed_boxes(all_reviews(store), label)
+    dataset = reviewed_boxes(all_reviews(store), *labels)
     if not dataset.samples:
         return None
     from camoflow.data_contracts.contracts import check_ingested
@@ -45,6 +45,5 @@ def publish_reviewed_boxes(workspace: Workspace, name: str, label: str) -> Publi
     built = Built(
         dataset, (), len(dataset.samples), {"boxes": sum(not b.crowd for s in dataset.samples for b in s.boxes)}
     )
-    return publish(
-        store, name, built, {"step": "review", "label": label}, lambda checked: check_ingested(checked, store.blobs)
-    )
+    origin = {"step": "review", "label": ", ".join(labels)}
+    return publish(store, name, built, origin, lambda checked: check_ingested(checked, store.blobs))

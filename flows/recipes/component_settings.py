@@ -1,6 +1,6 @@
 """The settings of each generator and model, checked before any work starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from camoflow.components.architectures import model_class
@@ -33,6 +33,18 @@ def generator_settings(
 def pseudo_settings(preset: str, settings: dict[str, Any]) -> PseudoSettings:
     """The settings of pseudo data: those of the `preset`, overridden by `settings`."""
     return build_settings(PseudoSettings, preset_named(preset).pseudo | settings, "pseudo data")
+
+
+def label_settings(architecture: str, labels: Sequence[str]) -> dict[str, Any]:
+    """The settings that make a detector find `labels`. Several are refused if it cannot tell kinds apart."""
+    if len(labels) == 1:
+        return {"label": labels[0]}
+    if not getattr(model_class(architecture), "tells_kinds_apart", False):
+        raise CamoflowError(
+            f"{architecture} cannot tell kinds apart, but {len(labels)} are asked for: {', '.join(labels)}. "
+            "Give one --label, or use the default detector, exemplar."
+        )
+    return {"kinds": tuple(labels)}
 
 
 def blank_model(architecture: str, settings: Mapping[str, Any], task: str | None = None) -> "Model[Any]":

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from camoflow.components.errors import require, require_between, unknown
 from camoflow.components.imaging.video import check_every
+from camoflow.components.pseudo.kinds import as_labels
 from camoflow.components.pseudo.settings import preset_named
 from camoflow.flows.recipes.paths import Anchor
 from camoflow.infra.store.datasets import check_name
@@ -115,8 +116,8 @@ class Trial:
 class DiscoveryRecipe(Recipe):
     examples: str
     scenes: str
-    label: str | None = None
-    shots: int | None = None
+    label: str | tuple[str, ...] | None = None  # several are kinds
+    shots: int | None = None  # of each kind
     every: float | None = None  # seconds between the frames of videos among the scenes
     look_alikes: str | None = None
     labelled: str | None = None  # real images with right and complete boxes
@@ -134,6 +135,12 @@ class DiscoveryRecipe(Recipe):
         require(all(self.comparisons.values()), "comparisons", list(self.comparisons), "at least one row in each")
         needs_labels = any("labelled" in trial.data for trial in trials)
         require(bool(self.labelled) or not needs_labels, "labelled", None, "data, as a comparison trains on it")
+
+    @property
+    def only_label(self) -> str | None:
+        """Its label, if it gives just one. Otherwise a detector is scored and shown by its own."""
+        labels = as_labels(self.label)
+        return labels[0] if len(labels) == 1 else None
 
     @property
     def plain_trial(self) -> Trial:

@@ -9,6 +9,7 @@ from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.pseudo import generation
+from camoflow.components.pseudo.kinds import Labels
 from camoflow.components.pseudo.request import Materials, examples_sheet
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.files import write_whole
@@ -34,7 +35,7 @@ def generate_pseudo(
     examples: Source,
     scenes: Source,
     name: str,
-    label: str | None = None,
+    label: Labels = None,
     shots: int | None = None,
     look_alikes: Source | None = None,
     preset: str = "default",
@@ -50,8 +51,9 @@ def generate_pseudo(
         examples: Transparent PNGs, crops or photos of the object; or images with boxes to draw examples from.
         scenes: Photos or videos of the site. Labels that lie beside them are never read.
         name: What to call the dataset.
-        label: Which class of the examples' boxes is meant.
-        shots: How many examples to draw.
+        label: What to call the object, or which class of the examples' boxes is meant. A list names several kinds.
+            Without it, each subfolder of the examples is a kind.
+        shots: How many examples to draw of each kind.
         look_alikes: Examples of what should not be found.
         preset: "default", or "paper" for the paper's recipe.
         seed: Seeds every random choice.
@@ -100,6 +102,8 @@ def generate_pseudo(
         return check_pseudo(dataset, store.blobs)
 
     origin = {"step": "generate pseudo", "label": materials.label, "seed": seed, "settings": asdict(chosen)}
+    if materials.kinds:
+        origin["kinds"] = list(materials.kinds)
     origin |= {role: data.entry.reference for role, data in inputs.items()}
     return publish(store, name, built, origin, contract)
 

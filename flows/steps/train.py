@@ -64,7 +64,8 @@ def train(
         device: "auto", "cpu", "cuda" or "cuda:1".
         processes: How many processes or GPUs share each batch. `accelerate launch` works too.
         leave_champion: If the name has a champion, leave it without a comparison.
-        settings: The fields of the architecture's `Settings`.
+        settings: The fields of the architecture's `Settings`. A detector's `label` says which boxes it learns, and
+            a list names several kinds. Pseudo data needs none.
 
     Returns:
         The registered version, its validation figures, and how it compares with the name's previous default.

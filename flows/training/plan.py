@@ -1,7 +1,7 @@
 """All that decides a training run, settled before it starts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,15 +11,16 @@ from camoflow.components.architectures import architecture_fingerprint, new_mode
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
-from camoflow.components.errors import CamoflowError, require
+from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.model import Model, ModelSettings
+from camoflow.components.pseudo.kinds import as_labels, kinds_of_request, narrowed_to, require_labelled_alike
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.training.loop import fit
 from camoflow.flows.inputs.data import Data, Sources, open_all
 from camoflow.flows.inputs.publishing import rejected
-from camoflow.flows.recipes.component_settings import blank_model
+from camoflow.flows.recipes.component_settings import blank_model, label_settings
 from camoflow.infra.store.manifest import version_of
 from camoflow.infra.workspace import Workspace
 
@@ -57,6 +58,11 @@ def plan_training(
     settings: Mapping[str, Any],
 ) -> TrainingPlan:
     """Check the arguments of `train`, and open its data without what people have rejected."""
+    given_labels = as_labels(settings.get("label")) or as_labels(settings.get("kinds"))
+    require(not {"label", "kinds"} <= set(settings), "kinds", settings.get("kinds"), "none, as `label` is given")
+    settings = {name: value for name, value in settings.items() if name not in ("label", "kinds")}
+    if given_labels:
+        settings |= label_settings(architecture, given_labels)
     model = blank_model(architecture, settings)
     if not model.needs_training:
         raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
@@ -69,9 +75,10 @@ def plan_training(
     if salient_datasets and not model.task == salient_datasets[0].dataset.kind == "masks":
         raise CamoflowError("--salient is for camouflage models, and takes photos with masks.")
     if model.task == "boxes":
-        label = choose_label(datasets[0].dataset, model.settings.label if "label" in settings else None)
-        datasets = [_with_one_label(given, label) for given in datasets]
-        model.settings = replace(model.settings, label=label)
+        labels = given_labels or _labels_of(datasets)
+        model.settings = replace(model.settings, **label_settings(architecture, labels))
+        _require_boxes_of(labels, datasets)
+        datasets = [replace(given, dataset=narrowed_to(given.dataset, labels)) for given in datasets]
 
     key = digest(
         architecture_fingerprint(architecture),
@@ -106,5 +113,20 @@ def _open_usable(workspace: Workspace, sources: Sources) -> list[Data]:
     return [replace(given, dataset=usable_part(given.dataset, gone)) for given in open_all(workspace, sources)]
 
 
-def _with_one_label(data: Data, label: str) -> Data:
-    return replace(data, dataset=data.dataset.with_label(choose_label(data.dataset, label)))
+def _labels_of(datasets: Sequence[Data]) -> tuple[str, ...]:
+    """The kinds that pseudo data among them was made for, or else the first dataset's only label."""
+    for given in datasets:
+        kinds = kinds_of_request(given.dataset)
+        if len(kinds) > 1:
+            return kinds
+    return (choose_label(datasets[0].dataset, None),)
+
+
+def _require_boxes_of(labels: Sequence[str], datasets: Sequence[Data]) -> None:
+    """Each kind must be in some dataset, and no dataset may call it by another name."""
+    for given in datasets:
+        require_labelled_alike(given.dataset, labels, given.label)
+    known = {label for given in datasets for label in given.dataset.labels}
+    for label in labels:
+        if known and label not in known:
+            raise unknown("label", label, known)

@@ -89,7 +89,7 @@ def pseudo(
     examples: options.Examples,
     scenes: options.Scenes,
     name: options.Name,
-    label: options.Label = None,
+    label: options.Labels = None,
     shots: options.Shots = None,
     look_alikes: options.LookAlikes = None,
     every: options.Every = None,

@@ -35,7 +35,7 @@ def discover(
     scenes: options.Scenes,
     name: options.Name,
     out: options.Out,
-    label: options.Label = None,
+    label: options.Labels = None,
     shots: options.Shots = None,
     look_alikes: options.LookAlikes = None,
     every: options.Every = None,

@@ -33,7 +33,7 @@ def train(
     data: options.SeveralData,
     name: options.Name,
     salient: options.Salient = None,
-    label: options.Label = None,
+    label: options.Labels = None,
     processes: Annotated[int, Option(help="Share each batch between this many processes or GPUs.")] = 1,
     epochs: Annotated[int | None, Option(help="By default the architecture's own.")] = None,
     seed: options.Seed = 0,

@@ -4,8 +4,8 @@ job: discovery
 name: bottles               # the detector's name; the datasets that it makes start with this
 
 examples: data/examples     # about ten transparent PNGs, crops or photos of the object; or images with boxes
-# label: bottle             # which boxes to draw examples from, and to score against
-# shots: 10                 # how many of those boxes to draw
+# label: bottle             # which boxes to draw examples from, and to score against; a list names several kinds
+# shots: 10                 # how many of those boxes to draw, of each kind
 scenes: data/scenes         # photos or videos of the site; labels beside them are never read
 # every: 1                  # seconds between a video's frames
 # look_alikes: data/cups    # things that should not be found

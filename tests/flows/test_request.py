@@ -1,0 +1,97 @@
+"""A request on its way to a detector. The detector is a stand-in that trains in no time."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import camoflow
+from camoflow.components.architectures import ARCHITECTURES
+from camoflow.components.errors import CamoflowError
+from camoflow.components.pseudo.settings import PRESETS, Preset
+from camoflow.flows.discovery_study import check_recipe
+from camoflow.flows.recipes.reading import read_recipe
+from camoflow.flows.training.plan import plan_training
+from camoflow.infra.tracking.registry import Registry
+from camoflow.infra.tracking.runs import Tracker
+from tests.fixed_models import Boxes
+from tests.helpers import discovery_recipe
+
+QUICK = {"images": 12, "background_rule": "none"}
+
+
+class Idle(Boxes):
+    needs_training = True
+    tells_kinds_apart = True
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.weight = torch.nn.Parameter(torch.ones(()))
+
+    def examples(self, data):
+        return [lambda rng: {"value": np.ones(1, np.float32)}]
+
+    def loss(self, batch, progress):
+        return (self.weight * batch["value"]).sum()
+
+
+@pytest.fixture(autouse=True)
+def idle_by_default(monkeypatch):
+    monkeypatch.setitem(ARCHITECTURES, "idle", f"{__name__}:Idle")
+    monkeypatch.setitem(PRESETS, "default", Preset(pseudo={}, architecture="idle"))
+
+
+@pytest.fixture
+def subfolders(drawn, tmp_path):
+    """Three examples of `bottle`, and one of `瓶`."""
+    for kind, file in zip(["bottle"] * 3 + ["瓶"], sorted((drawn / "litter/examples").iterdir()), strict=False):
+        (tmp_path / "examples" / kind).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, tmp_path / "examples" / kind)
+    return tmp_path / "examples"
+
+
+def stored(workspace, reference):
+    return workspace.store.load(workspace.store.find(reference))
+
+
+def labels_of(examples):
+    return [example.boxes[0].label for example in examples]
+
+
+def parameters_of(workspace, model):
+    registry = Registry(Tracker(workspace))
+    return registry.client.get_run(registry.find(model).run_id).data.params
+
+
+def test_subfolders_become_the_kinds_of_one_detector(workspace, subfolders, drawn, tmp_path):
+    found = camoflow.discover(subfolders, drawn / "litter/scenes", "litter", tmp_path / "out", epochs=1, **QUICK)
+    assert labels_of(stored(workspace, found.pseudo_data).examples) == ["bottle"] * 3 + ["瓶"]
+    assert stored(workspace, found.pseudo_data).labels == ["bottle", "瓶"]
+    assert json.loads(parameters_of(workspace, found.model)["kinds"]) == ["bottle", "瓶"]
+    assert camoflow.train("idle", found.pseudo_data, "again", epochs=1).reused
+
+    def plan(architecture="idle", **settings):
+        arguments = {"data": found.pseudo_data, "salient": None, "seed": 0, "device": "cpu"}
+        return plan_training(workspace, architecture=architecture, settings=settings, **arguments)
+
+    only_one = plan(label="瓶")
+    assert (only_one.settings.label, only_one.settings.kinds) == ("瓶", ())
+    assert labels_of(only_one.data[0].dataset.examples) == ["瓶"]
+    assert labels_of(only_one.data[0].dataset.look_alikes) == ["bottle"] * 3
+    with pytest.raises(CamoflowError, match="no label 'cup'"):
+        plan(label=["bottle", "瓶", "cup"])
+    with pytest.raises(CamoflowError, match="yolo cannot tell kinds apart"):
+        plan("yolo", weights="scratch")
+
+
+def test_an_architecture_for_one_kind_is_refused_before_any_work(workspace, subfolders, drawn, tiny, tmp_path):
+    with pytest.raises(CamoflowError, match="odr cannot tell kinds apart, but 2 are asked for: bottle, 瓶"):
+        camoflow.discover(subfolders, drawn / "litter/scenes", "litter", tmp_path, preset="paper", backbone=tiny.vit)
+    assert "litter-pseudo" not in workspace.store.names()
+
+    changes = {"label": ["bottle", "ball"], "preset": "paper", "models": {"odr": tiny.settings("odr")}}
+    recipe = read_recipe(discovery_recipe(tmp_path / "recipe.yaml", drawn, tiny, **changes))
+    with pytest.raises(CamoflowError, match="odr cannot tell kinds apart"):
+        check_recipe(recipe)
