@@ -3,7 +3,7 @@
 `discover` runs it directly. A recipe runs it as Prefect tasks; see `discovery_study`.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -224,6 +224,7 @@ def discover(
     model.feature_cache = workspace.cache("features")
     sheet = examples_sheet_file(workspace, detector.pseudo.name).read_bytes()
     found = write_predictions(model, survey, folder, {EXAMPLES_SHEET: sheet})
+    found = replace(found, findings=(*detector.pseudo.findings, *found.findings))
     return Discovered(
         model=detector.trained.reference,
         pseudo_data=detector.pseudo.reference,

@@ -119,7 +119,7 @@ def sprites_of(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> 
     """The cut-outs of examples and look-alikes that have masks, no larger than pasting can use."""
 
     def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
-        return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples]
+        return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples if example.mask]
 
     return Sprites(
         objects=cut_outs(materials.examples),

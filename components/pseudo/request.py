@@ -6,14 +6,11 @@ An example is a photo with the box of one object in it and, once prepared, that 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
-from camoflow.components.imaging.compositing import composite, cut_out
+from camoflow.components.imaging.compositing import cut_out
 from camoflow.components.imaging.images import Pixels
-from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.pseudo.example_masks import given_mask
 from camoflow.components.support.hashing import digest
 
@@ -24,18 +21,23 @@ DEFAULT_LABEL = "object"
 # A box is a poor example if it is smaller than this, or nearer to the frame than this, in pixels.
 _MIN_GOOD_SIDE = 15
 _MIN_GOOD_CLEARANCE = 2
-_SHEET_GREY = 200
 
 
 @dataclass(frozen=True)
 class Materials:
-    """What is wanted, what is not, and where. Once prepared, every sample has a mask."""
+    """What is wanted, what is not, and where.
+
+    Once prepared, every example and look-alike has one box. One whose cut-out failed has no mask, and is never pasted.
+    """
 
     label: str  # of all examples, unless there are `kinds`
     examples: tuple[Sample, ...]
     look_alikes: tuple[Sample, ...]
     scenes: tuple[Sample, ...]  # a prepared scene's mask shows where real objects may be
     kinds: tuple[str, ...] = ()  # if there are several; each example's `category` is then one of them
+    # Pictures that came without a box and could not be cut out. Nothing learns from them.
+    left_out: tuple[Sample, ...] = ()
+    left_out_look_alikes: tuple[Sample, ...] = ()
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -49,7 +51,7 @@ class Materials:
     @property
     def blobs(self) -> list[str]:
         """The hashes of all images and masks that it needs."""
-        samples = (*self.examples, *self.look_alikes, *self.scenes)
+        samples = (*self.examples, *self.look_alikes, *self.scenes, *self.left_out, *self.left_out_look_alikes)
         return [blob for sample in samples for blob in sample.blobs]
 
 
@@ -124,22 +126,6 @@ def sprite_of(example: Sample, blobs: Blobs) -> Pixels:
     sprite = cut_out(load_image(example, blobs), load_mask(example, blobs))
     assert sprite is not None
     return sprite
-
-
-def examples_sheet(examples: Sequence[Sample], blobs: Blobs) -> Pixels:
-    """One picture that shows each prepared example as it was given, and beside that as it was cut out."""
-    pictures, captions = [], []
-    for example in examples:
-        box = example.boxes[0]
-        left, top, right, bottom = map(round, box.xyxy)
-        margin = round(box.side / 4)
-        image = load_image(example, blobs)
-        as_given = image[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
-        sprite = sprite_of(example, blobs)
-        on_grey = composite(np.full_like(sprite[..., :3], _SHEET_GREY), sprite)
-        pictures += [as_given, on_grey]
-        captions += [example.stem, "cut out"]
-    return contact_sheet(pictures, columns=10, cell=140, captions=captions)
 
 
 def _one_sample_per_box(samples: Sequence[Sample], label: str | None) -> list[Sample]:

@@ -8,10 +8,13 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
+from camoflow.components.pseudo.cut_out_report import cut_out_findings, examples_sheet, require_enough_cut_outs
 from camoflow.components.pseudo.kinds import Labels, choose_labels, draw_each_kind, pictures_by_subfolder
 from camoflow.components.pseudo.request import DEFAULT_LABEL, Materials, choose_scenes, draw_examples, needs_segmenter
 from camoflow.components.pseudo.settings import PseudoSettings
+from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import remembered
 from camoflow.components.support.source_code import modules_fingerprint
@@ -54,36 +57,68 @@ def choose_materials(
     )
 
 
-def prepare_materials(workspace: Workspace, materials: Materials, settings: PseudoSettings, device: str) -> Materials:
-    """Give every example and scene its mask. That runs networks, so the result is kept for later runs."""
+def cut_out_materials(
+    workspace: Workspace, materials: Materials, settings: PseudoSettings, device: str, dataset: str
+) -> Materials:
+    """Cut the examples out, and write the `examples_sheet_file` of `dataset`. The masks are kept for later runs.
+
+    Raises:
+        CamoflowError: If too few examples of a kind could be cut out.
+    """
+    store = workspace.store
+    without_scenes = replace(materials, scenes=())  # so that a survey can grow at no cost here
+
+    def run_segmenter() -> Materials:
+        from camoflow.components.devices import choose_device
+        from camoflow.components.pseudo.preparation import cut_out_examples
+
+        return cut_out_examples(without_scenes, settings, store.blobs, choose_device(device))
+
+    key = cutting_key(without_scenes, settings, store.blobs)
+    cut_out = remembered(store.journal(key, Materials), key, run_segmenter)
+    sheet_file = examples_sheet_file(workspace, dataset)
+    write_whole(sheet_file, encode_jpeg(examples_sheet(cut_out, store.blobs)))
+    log.info("Check that the examples were cut out well: %s", sheet_file)
+    require_enough_cut_outs(cut_out)
+    # Now, and not only in the summary, so that the user need not wait for training to mend them.
+    for finding in cut_out_findings(cut_out):
+        log.warning("The example '%s' failed: %s.", finding.file, finding.detail)
+    return replace(cut_out, scenes=materials.scenes)
+
+
+def search_materials(workspace: Workspace, materials: Materials, settings: PseudoSettings, device: str) -> Materials:
+    """Mark where the scenes may hold real objects like the cut-outs. The masks are kept for later runs."""
+    if settings.background_rule == "none":
+        return materials
     store = workspace.store
 
-    def run_networks() -> Materials:
+    def run_backbone() -> Materials:
         from camoflow.components.devices import choose_device
-        from camoflow.components.pseudo.preparation import prepare
+        from camoflow.components.pseudo.preparation import search_scenes
 
-        return prepare(materials, settings, store.blobs, choose_device(device), workspace.cache("features"))
+        return search_scenes(materials, settings, store.blobs, choose_device(device), workspace.cache("features"))
 
-    key = preparation_key(materials, settings, store.blobs)
-    return remembered(store.journal(key, Materials), key, run_networks)
+    backbone = pretrained_fingerprint(locate_weights(settings.backbone, "backbone"))
+    key = digest("search", _preparation_code(), repr(materials), backbone, settings.side)
+    return remembered(store.journal(key, Materials), key, run_backbone)
 
 
-def preparation_key(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> str:
-    """A network that these materials do not need is not part of their key, and is not fetched."""
-    is_needed = {"backbone": settings.background_rule != "none", "segmenter": needs_segmenter(materials, blobs)}
-    networks = {
-        setting: pretrained_fingerprint(locate_weights(getattr(settings, setting), setting))
-        for setting, needed in is_needed.items()
-        if needed
-    }
-    # By name, because importing it would load torch.
-    code = modules_fingerprint(["camoflow.components.pseudo.preparation"], packages=["camoflow"])
-    return digest("request", code, repr(materials), networks, settings.side)
+def cutting_key(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> str:
+    """A segmenter that these materials do not need is not part of their key, and is not fetched."""
+    segmenter = None
+    if needs_segmenter(materials, blobs):
+        segmenter = pretrained_fingerprint(locate_weights(settings.segmenter, "segmenter"))
+    return digest("cut out", _preparation_code(), repr(materials), segmenter)
 
 
 def examples_sheet_file(workspace: Workspace, dataset: str) -> Path:
     """The picture that shows how the examples of a pseudo dataset were cut out."""
     return workspace.folder("reports", dataset) / EXAMPLES_SHEET
+
+
+def _preparation_code() -> str:
+    # By name, because importing it would load torch.
+    return modules_fingerprint(["camoflow.components.pseudo.preparation"], packages=["camoflow"])
 
 
 def _mention_merged_subfolders(examples: Dataset, label: str) -> None:

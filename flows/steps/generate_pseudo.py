@@ -1,31 +1,27 @@
 """`generate pseudo`."""
 
-import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.pseudo import generation
+from camoflow.components.pseudo.cut_out_report import cut_out_findings
 from camoflow.components.pseudo.kinds import Labels
-from camoflow.components.pseudo.request import Materials, examples_sheet
+from camoflow.components.pseudo.request import Materials
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import Work
 from camoflow.flows.execution.workers import on_workers
 from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.ingestion import Source
-from camoflow.flows.inputs.materials import choose_materials, examples_sheet_file, prepare_materials
+from camoflow.flows.inputs.materials import choose_materials, cut_out_materials, search_materials
 from camoflow.flows.inputs.publishing import Published, publish, refuse_own_source
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.flows.recipes.component_settings import pseudo_settings
 from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
-
-log = logging.getLogger(__name__)
 
 
 @uses_store
@@ -86,15 +82,14 @@ def generate_pseudo(
         max_scenes=chosen.max_scenes,
         seed=seed if draw_seed is None else draw_seed,
     )
-    materials = prepare_materials(workspace, materials, chosen, device)
-    sheet = examples_sheet([*materials.examples, *materials.look_alikes], store.blobs)
-    write_whole(examples_sheet_file(workspace, name), encode_jpeg(sheet))
-    log.info("Check that the examples were cut out well: %s", examples_sheet_file(workspace, name))
+    materials = cut_out_materials(workspace, materials, chosen, device, dataset=name)
+    materials = search_materials(workspace, materials, chosen, device)
 
     setup = partial(_painter, materials, chosen)
     run = on_workers(workspace, setup, cluster_key=digest(repr(materials), asdict(chosen)))
     journal = store.journal(generation.generation_key(materials, chosen, seed), Sample)
     built = generation.generate(materials, chosen, store.blobs, seed=seed, journal=journal, run=run)
+    built = replace(built, findings=(*cut_out_findings(materials), *built.findings))
 
     def contract(dataset: Dataset) -> tuple[str, ...]:
         from camoflow.data_contracts.contracts import check_pseudo

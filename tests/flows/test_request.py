@@ -17,7 +17,7 @@ from camoflow.flows.training.plan import plan_training
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Tracker
 from tests.fixed_models import Boxes
-from tests.helpers import discovery_recipe
+from tests.helpers import discovery_recipe, photo, write
 
 QUICK = {"images": 12, "background_rule": "none"}
 
@@ -34,7 +34,7 @@ class Idle(Boxes):
         return [lambda rng: {"value": np.ones(1, np.float32)}]
 
     def loss(self, batch, progress):
-        return (self.weight * batch["value"]).sum()
+        return self.weight**2
 
 
 @pytest.fixture(autouse=True)
@@ -95,3 +95,19 @@ def test_an_architecture_for_one_kind_is_refused_before_any_work(workspace, subf
     recipe = read_recipe(discovery_recipe(tmp_path / "recipe.yaml", drawn, tiny, **changes))
     with pytest.raises(CamoflowError, match="odr cannot tell kinds apart"):
         check_recipe(recipe)
+
+
+def test_an_example_that_cannot_be_cut_out_is_named_and_too_many_stop_the_work(workspace, subfolders, drawn, tmp_path):
+    speck = np.zeros((40, 40, 4), np.uint8)
+    speck[..., :3], speck[:2, :2, 3] = photo(0, 40, 40), 255
+    write(subfolders, {"bottle/speck.png": speck})
+    request = {"examples": subfolders, "scenes": drawn / "litter/scenes", "name": "litter", **QUICK}
+    found = camoflow.discover(**request, out=tmp_path / "out", epochs=1)
+    (finding,) = found.findings
+    assert (finding.file, finding.kind, finding.fault) == ("bottle/speck.png", "set_aside", "failed_cut_out")
+    assert camoflow.datasets(found.pseudo_data)[-1].findings == (finding,)
+    assert len(stored(workspace, found.pseudo_data).examples) == 4
+
+    (subfolders / "bottle/speck.png").rename(write(subfolders, {"cup/.keep": ""}) / "cup/speck.png")
+    with pytest.raises(CamoflowError, match="Only 0 of the 1 examples of 'cup'"):
+        camoflow.generate_pseudo(**request)

@@ -110,13 +110,13 @@ def test_the_segmenters_weights_are_part_of_a_request_only_if_it_needs_them(work
     from camoflow.components.datasets.ingest.folder import read_folder
     from camoflow.components.pseudo.request import Materials
     from camoflow.components.pseudo.settings import PseudoSettings
-    from camoflow.flows.inputs.materials import preparation_key
+    from camoflow.flows.inputs.materials import cutting_key
 
     def key(examples, weights):
         write(tmp_path, {"model.safetensors": weights})
         blobs = workspace.store.blobs
         materials = Materials("bottle", read_folder(drawn / "litter" / examples, blobs).dataset.samples, (), ())
-        return preparation_key(materials, PseudoSettings(segmenter=str(tmp_path), background_rule="none"), blobs)
+        return cutting_key(materials, PseudoSettings(segmenter=str(tmp_path), background_rule="none"), blobs)
 
     assert key("scenes", b"one") != key("scenes", b"other")
     assert key("examples", b"one") == key("examples", b"other")
