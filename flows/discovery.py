@@ -3,6 +3,7 @@
 `discover` runs it directly. A recipe runs it as Prefect tasks; see `discovery_study`.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +12,32 @@ from camoflow.components.architectures import model_class
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.video import check_every
-from camoflow.components.pseudo.kinds import Labels, choose_labels, require_labelled_alike
+from camoflow.components.pseudo.cut_out_report import cut_out_findings
+from camoflow.components.pseudo.kinds import Labels, as_labels, choose_labels, require_labelled_alike
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
+from camoflow.components.support.files import write_whole
 from camoflow.components.support.output_folder import refuse_clashes
+from camoflow.components.support.progress import begin_stage, in_stages
 from camoflow.components.survey.outputs import OUTPUTS, write_predictions
 from camoflow.components.survey.photos import Survey, survey_at, survey_of
+from camoflow.flows.execution.discovery_stages import DiscoveryStage
 from camoflow.flows.execution.steps import StepRunner, run_directly
 from camoflow.flows.inputs.data import open_data, source_path
 from camoflow.flows.inputs.ingestion import Source
-from camoflow.flows.inputs.materials import EXAMPLES_SHEET, examples_sheet_file
+from camoflow.flows.inputs.materials import (
+    EXAMPLES_SHEET,
+    choose_materials,
+    cut_out_materials,
+    examples_sheet_file,
+    open_inputs,
+    publish_drawn_examples,
+)
 from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.inputs.reviews import collect_reviews, publish_reviewed_boxes
 from camoflow.flows.judging.retraining import Comparison
-from camoflow.flows.recipes.component_settings import blank_model, label_settings
+from camoflow.flows.recipes.component_settings import blank_model, label_settings, pseudo_settings
 from camoflow.flows.recipes.recipe import Settings, TrainingSource
 from camoflow.flows.steps.generate_pseudo import generate_pseudo
 from camoflow.flows.steps.train import Trained, train
@@ -81,6 +93,15 @@ class Discovered:
     comparison: Comparison | None = None  # if the name was in use
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExamplesSheet:
+    """What `discover` has made if it stops after cutting out the examples."""
+
+    sheet: Path
+    cut_outs: dict[str, int]  # how many each kind has
+    findings: tuple[Finding, ...] = field(repr=False)
+
+
 def make_detector(workspace: Workspace, request: Request, step: StepRunner = run_directly) -> Detector:
     """Train and register the detector that `request` asks for. Each step goes through `step`."""
     labels = labels_of(workspace, request)
@@ -114,6 +135,7 @@ def make_detector(workspace: Workspace, request: Request, step: StepRunner = run
         reviewed and reviewed.reference,
     ]
     model_name = request.name + request.model_suffix
+    begin_stage(DiscoveryStage.TRAINING)
     trained = step(
         f"train {model_name}",
         train,
@@ -157,10 +179,10 @@ def labels_of(workspace: Workspace, request: Request) -> tuple[str, ...]:
 def discover(
     workspace: Workspace,
     /,
-    examples: Source,
-    scenes: Source,
-    name: str,
-    out: Source,
+    examples: Source | None = None,
+    scenes: Source | None = None,
+    name: str | None = None,
+    out: Source | None = None,
     label: Labels = None,
     shots: int | None = None,
     look_alikes: Source | None = None,
@@ -169,12 +191,15 @@ def discover(
     seed: int = 0,
     device: str = "auto",
     every: float | None = None,
+    *,
+    sheet_only: bool = False,
     **settings: Any,
-) -> Discovered:
+) -> Discovered | ExamplesSheet:
     """Turn a few examples and unlabelled photos into a detector, and run it on those photos.
 
     Args:
         examples: Transparent PNGs, crops or photos of the object; or images with boxes to draw examples from.
+            Without it, the examples are the boxes that people drew on the scenes in `browse`.
         scenes: Photos or videos of the site. Labels that lie beside them are never read.
         name: What to call the detector.
         out: The folder for what it finds in the scenes.
@@ -187,37 +212,100 @@ def discover(
         seed: Seeds every random choice.
         device: "auto", "cpu", "cuda" or "cuda:1".
         every: The seconds between a video's frames, by default 1.
+        sheet_only: Stop once the picture of the cut-out examples is in `out`. A later full run reuses that work.
         settings: Each goes to the pseudo data, the detector or both, whichever has it.
 
     Returns:
-        The detector's reference and threshold, and how many objects it found.
+        The detector's reference and threshold, and how many objects it found. With `sheet_only`, that picture.
     """
-    for made in (name, f"{name}-pseudo", f"{name}-reviewed"):
+    if scenes is None or name is None or out is None:
+        raise CamoflowError("`discover` needs `scenes`, `name` and `out`. Only `examples` may be left out.")
+    for made in (name, f"{name}-pseudo", f"{name}-reviewed", f"{name}-drawn"):
         check_name(made)
     architecture = preset_named(preset).architecture
-    pseudo_settings, model_settings = _route_settings(settings, architecture)
-    blank_model(architecture, model_settings)
-    survey, folder = _survey(workspace, scenes, check_every(every)), Path(out).expanduser()
-    refuse_clashes(folder, (*OUTPUTS, EXAMPLES_SHEET), survey.names)
+    of_pseudo_data, of_model = _route_settings(settings, architecture)
+    blank_model(architecture, of_model)
+    folder = Path(out).expanduser()
+    refuse_clashes(folder, OUTPUTS)
+    _remove_sheet_of_stopped_run(workspace, name, folder)
+    survey = _survey(workspace, scenes, check_every(every))
+    refuse_clashes(folder, [EXAMPLES_SHEET], survey.names)
 
-    collect_reviews(workspace, start_database=False)
-    request = Request(
-        name=name,
-        examples=examples,
-        scenes=scenes,
-        look_alikes=look_alikes,
-        labelled=corrected,
-        label=label,
-        shots=shots,
-        every=every,
-        preset=preset,
-        pseudo_settings=pseudo_settings,
-        architecture=architecture,
-        model_settings=model_settings,
-        seed=seed,
-        device=device,
+    stages = [DiscoveryStage.READING, DiscoveryStage.CUTTING] if sheet_only else list(DiscoveryStage)
+    with in_stages(stages):
+        begin_stage(DiscoveryStage.READING)
+        collect_reviews(workspace, start_database=False)
+        if examples is None:
+            examples, label = _examples_drawn_on(workspace, scenes, every=every, name=name, label=label)
+        request = Request(
+            name=name,
+            examples=examples,
+            scenes=scenes,
+            look_alikes=look_alikes,
+            labelled=corrected,
+            label=label,
+            shots=shots,
+            every=every,
+            preset=preset,
+            pseudo_settings=of_pseudo_data,
+            architecture=architecture,
+            model_settings=of_model,
+            seed=seed,
+            device=device,
+        )
+        if sheet_only:
+            return _write_sheet(workspace, request, folder)
+        detector = make_detector(workspace, request)
+        begin_stage(DiscoveryStage.PREDICTING)
+        return _run_on_survey(workspace, detector, survey, folder, device)
+
+
+def _examples_drawn_on(
+    workspace: Workspace, scenes: Source, *, every: float | None, name: str, label: Labels
+) -> tuple[str, Labels]:
+    """A dataset of the boxes that were drawn on the scenes, and the labels to find: those given, or else all."""
+    given = as_labels(label)
+    fallback_label = given[0] if given else name
+    drawn = publish_drawn_examples(
+        workspace, f"{name}-drawn", scenes=scenes, every=every, fallback_label=fallback_label
     )
-    detector = make_detector(workspace, request)
+    return drawn.reference, given or open_data(workspace, drawn.reference).dataset.labels
+
+
+def _write_sheet(workspace: Workspace, request: Request, out: Path) -> ExamplesSheet:
+    """Go as far as `make_detector` goes to cut out the examples, so that it finds that work done."""
+    settings = pseudo_settings(request.preset, request.pseudo_settings)
+    labels = labels_of(workspace, request)
+    inputs = open_inputs(
+        workspace,
+        examples=request.examples,
+        scenes=request.scenes,
+        look_alikes=request.look_alikes,
+        every=request.every,
+    )
+    materials = choose_materials(
+        workspace, inputs, label=labels, shots=request.shots, max_scenes=settings.max_scenes, seed=request.seed
+    )
+    begin_stage(DiscoveryStage.CUTTING)
+    pseudo_name = f"{request.name}-pseudo"
+    materials = cut_out_materials(workspace, materials, settings, request.device, dataset=pseudo_name)
+    write_whole(out / EXAMPLES_SHEET, examples_sheet_file(workspace, pseudo_name).read_bytes())
+    return ExamplesSheet(
+        sheet=out / EXAMPLES_SHEET,
+        cut_outs=dict(Counter(materials.label_of(example) for example in materials.examples if example.mask)),
+        findings=cut_out_findings(materials),
+    )
+
+
+def _remove_sheet_of_stopped_run(workspace: Workspace, name: str, out: Path) -> None:
+    """What `sheet_only` left must not bar the next run from its folder. Any other file of that name does."""
+    in_out, in_workspace = out / EXAMPLES_SHEET, examples_sheet_file(workspace, f"{name}-pseudo")
+    are_two_files = in_out.is_file() and in_workspace.is_file() and not in_out.samefile(in_workspace)
+    if are_two_files and in_out.read_bytes() == in_workspace.read_bytes():
+        in_out.unlink()
+
+
+def _run_on_survey(workspace: Workspace, detector: Detector, survey: Survey, folder: Path, device: str) -> Discovered:
     assert detector.pseudo is not None
 
     model = open_model(workspace, detector.trained.reference, device).model

@@ -73,13 +73,16 @@ def pictures_by_subfolder(examples: Dataset) -> dict[str, list[Sample]]:
     return dict(by_subfolder)
 
 
-def draw_each_kind(examples: Dataset, kinds: Sequence[str], shots: int | None, seed: int) -> list[Sample]:
+def draw_each_kind(
+    examples: Dataset, kinds: Sequence[str], shots: int | None, seed: int, *, are_all_meant: bool = False
+) -> list[Sample]:
     """For each kind, the examples that `draw_examples` gives if it is requested alone, with the kind as `category`."""
     pictures = pictures_by_subfolder(examples)
     drawn = []
     for kind in kinds:
         offered = examples if examples.kind == "boxes" else examples.only(pictures[kind])
-        drawn += [replace(example, category=kind) for example in draw_examples(offered, kind, shots, seed)]
+        of_kind = draw_examples(offered, kind, shots, seed, are_all_meant=are_all_meant)
+        drawn += [replace(example, category=kind) for example in of_kind]
     _refuse_one_object_as_two_kinds(drawn)
     return drawn
 

@@ -86,7 +86,9 @@ def choose_label(dataset: Dataset, label: str | None, preferred: str | None = No
     return preferred or DEFAULT_LABEL
 
 
-def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: int) -> list[Sample]:
+def draw_examples(
+    dataset: Dataset, label: str | None, shots: int | None, seed: int, *, are_all_meant: bool = False
+) -> list[Sample]:
     """Draw examples at random. Boxes that are tiny, or cut by the frame, are drawn only if the others run out.
 
     Args:
@@ -94,6 +96,7 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
         label: Only boxes with this label are drawn. None allows any.
         shots: How many to draw. None means up to `DEFAULT_SHOTS` boxes, or up to `MAX_EXAMPLES` photos.
         seed: Decides which.
+        are_all_meant: Whether its boxes were made to be examples. `shots` then defaults as for photos.
 
     Returns:
         Samples with at most one box each.
@@ -112,7 +115,7 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
 
     shuffled = sorted(offered, key=lambda example: digest(seed, example.image, [box.xyxy for box in example.boxes]))
     good_ones_first = sorted(shuffled, key=_is_poor)
-    default_shots = DEFAULT_SHOTS if dataset.kind == "boxes" else MAX_EXAMPLES
+    default_shots = DEFAULT_SHOTS if dataset.kind == "boxes" and not are_all_meant else MAX_EXAMPLES
     return good_ones_first[: shots or default_shots]
 
 

@@ -13,7 +13,8 @@ _EXAMPLES_HELP = "Transparent PNGs, crops or photos of the object, with a subfol
 _TAKE_SEVERAL = ("--data", "--model")
 _OWN_OPTIONS = (
     "architecture", "corrected", "data", "device", "every", "examples", "generator", "leave_champion", "look_alikes",
-    "model", "name", "objects", "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed", "shots",
+    "model", "name", "objects", "out", "path", "preset", "processes", "purpose", "salient", "scenes", "seed",
+    "sheet_only", "shots",
 )  # fmt: skip
 
 
@@ -57,6 +58,9 @@ Labels = Annotated[
     Option("--label", help="What to call the object, or which class of boxes is meant. Repeat it for several kinds."),
 ]
 Examples = Annotated[str, Option(metavar="DATA", help=_EXAMPLES_HELP)]
+ExamplesOrDrawn = Annotated[
+    str | None, Option(metavar="DATA", help=f"{_EXAMPLES_HELP} By default the boxes that you drew on the scenes.")
+]
 Scenes = Annotated[str, Option(metavar="DATA", help="Photos or videos of the site. Labels beside them are never read.")]
 Shots = Annotated[
     int | None, Option(help="How many examples to draw of each kind; by default 10 boxes, or all pictures.")

@@ -1,10 +1,7 @@
 """How a chain runs each of its steps. Nothing here needs Prefect."""
 
-import logging
 from collections.abc import Callable
 from typing import ParamSpec, Protocol, TypeVar
-
-log = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -19,5 +16,5 @@ class StepRunner(Protocol):
 def run_directly(
     title: str, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
-    log.info("%s", title)
+    """Without a word, because `discover` announces its stages instead."""
     return function(*args, **kwargs)

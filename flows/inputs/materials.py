@@ -1,16 +1,23 @@
 """What pseudo data is made of: examples that are cut out, and scenes whose real objects are marked."""
 
 import logging
-from collections.abc import Sequence
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from os import fspath
 from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs
+from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
 from camoflow.components.pseudo.cut_out_report import cut_out_findings, examples_sheet, require_enough_cut_outs
+from camoflow.components.pseudo.drawn_examples import drawn_examples
 from camoflow.components.pseudo.kinds import Labels, choose_labels, draw_each_kind, pictures_by_subfolder
 from camoflow.components.pseudo.request import DEFAULT_LABEL, Materials, choose_scenes, draw_examples, needs_segmenter
 from camoflow.components.pseudo.settings import PseudoSettings
@@ -18,42 +25,86 @@ from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import remembered
 from camoflow.components.support.source_code import modules_fingerprint
-from camoflow.flows.inputs.publishing import rejected
+from camoflow.flows.inputs.data import Data, open_data
+from camoflow.flows.inputs.ingestion import Source
+from camoflow.flows.inputs.publishing import Published, publish, rejected
+from camoflow.infra.store.reviews import all_reviews
 from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 EXAMPLES_SHEET = "examples.jpg"
+_DRAWING_STEP = "draw"  # in the origin of a dataset of boxes that were drawn as examples
+
+
+def open_inputs(
+    workspace: Workspace, *, examples: Source, scenes: Source, look_alikes: Source | None, every: float | None
+) -> dict[str, Data]:
+    """A request's datasets, by the names of these arguments. Videos among the scenes give a frame `every` so often."""
+    inputs = {"examples": open_data(workspace, examples), "scenes": open_data(workspace, scenes, "images", every)}
+    if look_alikes is not None:
+        inputs["look_alikes"] = open_data(workspace, look_alikes)
+    return inputs
+
+
+def publish_drawn_examples(
+    workspace: Workspace, name: str, *, scenes: Source, every: float | None, fallback_label: str
+) -> Published:
+    """Store the boxes that people drew on `scenes` as the dataset `name`; see `drawn_examples`.
+
+    Raises:
+        CamoflowError: If there are none. It says how to draw them.
+    """
+    store = workspace.store
+    photos = usable_part(open_data(workspace, scenes, "images", every).dataset, rejected(store))
+    dataset = drawn_examples(all_reviews(store), photos, fallback_label)
+    if not dataset.samples:
+        raise CamoflowError(
+            f"There are no examples: --examples is not given, and no boxes are drawn on '{scenes}'. To draw some, run "
+            f"`camoflow browse {shlex.quote(fspath(scenes))}`, open a photo and choose Annotate. Drag a box around "
+            "about ten objects of each kind, and type the kind as each box's label."
+        )
+    from camoflow.data_contracts.contracts import check_ingested
+
+    counts = Counter(box.label for photo in dataset.samples for box in photo.boxes)
+    in_words = ", ".join(f"{count} {label}" for label, count in sorted(counts.items()))
+    log.info("The examples are the boxes drawn on the scenes: %s.", in_words)
+    built = Built(dataset=dataset, findings=(), reused=len(dataset.samples), counts={"boxes": counts.total()})
+    return publish(store, name, built, {"step": _DRAWING_STEP}, partial(check_ingested, blobs=store.blobs))
 
 
 def choose_materials(
     workspace: Workspace,
+    inputs: Mapping[str, Data],
     *,
-    examples: Dataset,
-    scenes: Dataset,
-    look_alikes: Dataset | None,
     label: Labels,
     shots: int | None,
     max_scenes: int,
     seed: int,
 ) -> Materials:
-    """Draw `shots` examples of each kind by `seed`, and up to `max_scenes` scenes. What people rejected is left out."""
+    """From what `open_inputs` gave, draw `shots` examples of each kind by `seed`, and up to `max_scenes` scenes.
+
+    What people rejected is left out.
+    """
     gone = rejected(workspace.store)
-    examples = usable_part(examples, gone)
+    examples = usable_part(inputs["examples"].dataset, gone)
+    are_all_meant = inputs["examples"].entry.origin["step"] == _DRAWING_STEP
     labels = choose_labels(examples, label)
     kinds = labels if len(labels) > 1 else ()
     if kinds:
-        wanted = draw_each_kind(examples, kinds, shots, seed)
+        wanted = draw_each_kind(examples, kinds, shots, seed, are_all_meant=are_all_meant)
     else:
-        wanted = draw_examples(examples, labels[0], shots, seed)
+        wanted = draw_examples(examples, labels[0], shots, seed, are_all_meant=are_all_meant)
         _mention_merged_subfolders(examples, labels[0])
-    unwanted = _draw_look_alikes(usable_part(look_alikes, gone), labels, seed) if look_alikes else []
+    unwanted = []
+    if "look_alikes" in inputs:
+        unwanted = _draw_look_alikes(usable_part(inputs["look_alikes"].dataset, gone), labels, seed)
     return Materials(
         label=DEFAULT_LABEL if kinds else labels[0],
         kinds=kinds,
         examples=tuple(wanted),
         look_alikes=tuple(unwanted),
-        scenes=choose_scenes(usable_part(scenes, gone), max_scenes),
+        scenes=choose_scenes(usable_part(inputs["scenes"].dataset, gone), max_scenes),
     )
 
 

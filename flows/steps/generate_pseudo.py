@@ -12,11 +12,12 @@ from camoflow.components.pseudo.kinds import Labels
 from camoflow.components.pseudo.request import Materials
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.hashing import digest
+from camoflow.components.support.progress import begin_stage
 from camoflow.components.support.resumable import Work
+from camoflow.flows.execution.discovery_stages import DiscoveryStage
 from camoflow.flows.execution.workers import on_workers
-from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.ingestion import Source
-from camoflow.flows.inputs.materials import choose_materials, cut_out_materials, search_materials
+from camoflow.flows.inputs.materials import choose_materials, cut_out_materials, open_inputs, search_materials
 from camoflow.flows.inputs.publishing import Published, publish, refuse_own_source
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.flows.recipes.component_settings import pseudo_settings
@@ -66,25 +67,24 @@ def generate_pseudo(
     if chosen.background_rule != "none":
         locate_weights(chosen.backbone, "backbone")  # missing weights must fail before anything is written
     store = workspace.store
-    inputs = {"examples": open_data(workspace, examples), "scenes": open_data(workspace, scenes, "images", every)}
-    if look_alikes is not None:
-        inputs["look_alikes"] = open_data(workspace, look_alikes)
+    inputs = open_inputs(workspace, examples=examples, scenes=scenes, look_alikes=look_alikes, every=every)
     refuse_own_source(name, [data.entry for data in inputs.values()])
     collect_reviews(workspace, start_database=False)
 
     materials = choose_materials(
         workspace,
-        examples=inputs["examples"].dataset,
-        scenes=inputs["scenes"].dataset,
-        look_alikes=inputs["look_alikes"].dataset if "look_alikes" in inputs else None,
+        inputs,
         label=label,
         shots=shots,
         max_scenes=chosen.max_scenes,
         seed=seed if draw_seed is None else draw_seed,
     )
+    begin_stage(DiscoveryStage.CUTTING)
     materials = cut_out_materials(workspace, materials, chosen, device, dataset=name)
+    begin_stage(DiscoveryStage.SEARCHING)
     materials = search_materials(workspace, materials, chosen, device)
 
+    begin_stage(DiscoveryStage.PASTING)
     setup = partial(_painter, materials, chosen)
     run = on_workers(workspace, setup, cluster_key=digest(repr(materials), asdict(chosen)))
     journal = store.journal(generation.generation_key(materials, chosen, seed), Sample)

@@ -1,6 +1,7 @@
 """A request on its way to a detector. The detector is a stand-in that trains in no time."""
 
 import json
+import logging
 import shutil
 
 import numpy as np
@@ -9,11 +10,14 @@ import torch
 
 import camoflow
 from camoflow.components.architectures import ARCHITECTURES
+from camoflow.components.datasets.reviews import ReviewChange, TaggedBox
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.shapes import Box, slices
 from camoflow.components.pseudo.settings import PRESETS, Preset
 from camoflow.flows.discovery_study import check_recipe
 from camoflow.flows.recipes.reading import read_recipe
 from camoflow.flows.training.plan import plan_training
+from camoflow.infra.store.reviews import record_changes
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Tracker
 from tests.fixed_models import Boxes
@@ -111,3 +115,65 @@ def test_an_example_that_cannot_be_cut_out_is_named_and_too_many_stop_the_work(w
     (subfolders / "bottle/speck.png").rename(write(subfolders, {"cup/.keep": ""}) / "cup/speck.png")
     with pytest.raises(CamoflowError, match="Only 0 of the 1 examples of 'cup'"):
         camoflow.generate_pseudo(**request)
+
+
+def test_a_run_that_stops_at_the_sheet_is_taken_up_by_the_full_one(workspace, subfolders, drawn, tmp_path, caplog):
+    def stages():
+        said = [message for message in caplog.messages if message.startswith("Stage")]
+        caplog.clear()
+        return [message.partition(":")[0] for message in said]
+
+    caplog.set_level(logging.INFO, "camoflow")
+    request = (subfolders, drawn / "litter/scenes", "litter", tmp_path / "out")
+    stopped = camoflow.discover(*request, sheet_only=True, **QUICK)
+    assert stopped.cut_outs == {"bottle": 3, "瓶": 1}
+    assert list((tmp_path / "out").iterdir()) == [stopped.sheet]
+    assert stages() == ["Stage 1 of 2", "Stage 2 of 2"]
+    sheet = stopped.sheet.read_bytes()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr("camoflow.components.pseudo.preparation.cut_out_examples")  # it must not be needed again
+        camoflow.discover(*request, epochs=1, **QUICK)
+    assert stages() == [f"Stage {number} of 6" for number in range(1, 7)]
+    with pytest.raises(CamoflowError, match="already exists"):
+        camoflow.discover(*request, sheet_only=True, **QUICK)
+    assert stopped.sheet.read_bytes() == sheet
+
+    theirs = write(tmp_path / "theirs", {"examples.jpg": photo()})
+    with pytest.raises(CamoflowError, match=r"examples\.jpg' already exists"):
+        camoflow.discover(*request[:3], theirs, sheet_only=True, **QUICK)
+
+
+def test_boxes_drawn_on_the_scenes_are_the_examples(workspace, drawn, tmp_path, monkeypatch):
+    def whole_boxes(prompts, **_):
+        masks = [np.zeros(image.shape[:2], bool) for image, _ in prompts]
+        for mask, (_, box) in zip(masks, prompts, strict=True):
+            mask[slices(map(round, box.xyxy))] = True
+        return masks
+
+    def draw(photo, label, count, tags=("right",)):
+        corners = [(10 + 5 * number, len(label) * 10, 40 + 5 * number, 90) for number in range(count)]
+        boxes = tuple(TaggedBox(Box(xyxy, label), tags, drawn=True) for xyxy in corners)
+        record_changes(workspace.store, "survey", [ReviewChange(photo, added_boxes=boxes)])
+
+    def cut_outs(**options):
+        request = {"scenes": drawn / "litter/scenes", "name": "litter", "out": tmp_path / "out"}
+        return camoflow.discover(**request, sheet_only=True, **options).cut_outs
+
+    monkeypatch.setattr("camoflow.components.pseudo.preparation.segment", whole_boxes)
+    first, second, third, *_ = stored(workspace, camoflow.ingest(drawn / "litter/scenes", "survey").reference).samples
+    draw(stored(workspace, camoflow.ingest(drawn / "litter/test", "elsewhere").reference).samples[0], "net", 1)
+    with pytest.raises(CamoflowError, match=r"no boxes are drawn on .* `camoflow browse .*scenes`"):
+        cut_outs()
+
+    draw(first, "", 1)
+    assert cut_outs() == {"litter": 1}
+    draw(second, "can", 12)
+    draw(second, "stone", 1, tags=("wrong",))
+    assert cut_outs() == {"can": 13}
+    draw(third, "bottle", 2)
+    with pytest.raises(CamoflowError, match=f"drawn on '{first.name}' has no label"):
+        cut_outs()
+    record_changes(workspace.store, "survey", [ReviewChange(first, ("reject",))])
+    assert cut_outs() == {"bottle": 2, "can": 12}
+    assert cut_outs(label="can", shots=3) == {"can": 3}

@@ -8,8 +8,7 @@ import camoflow
 from camoflow.flows.cli import options
 from camoflow.flows.cli.app import report
 from camoflow.flows.cli.output import say
-from camoflow.flows.cli.summaries.jobs import show_night, show_scheduled, show_study, show_unscheduled
-from camoflow.flows.cli.summaries.models import show_discovered
+from camoflow.flows.cli.summaries.jobs import show_discovery, show_night, show_scheduled, show_study, show_unscheduled
 
 _HEADING = "Whole jobs"
 commands = Typer()
@@ -31,15 +30,18 @@ def demo(
 
 @command
 def discover(
-    examples: options.Examples,
     scenes: options.Scenes,
     name: options.Name,
     out: options.Out,
+    examples: options.ExamplesOrDrawn = None,
     label: options.Labels = None,
     shots: options.Shots = None,
     look_alikes: options.LookAlikes = None,
     every: options.Every = None,
     corrected: Annotated[str | None, Option(metavar="DATA", help="Real images with boxes that you checked.")] = None,
+    sheet_only: Annotated[
+        bool, Option("--sheet-only", help="Stop after examples.jpg, which shows how the examples are cut out.")
+    ] = False,
     preset: options.Preset = "default",
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -52,7 +54,9 @@ def discover(
         pairs, backbone=backbone, label=label, shots=shots, look_alikes=look_alikes, every=every
     )
     settings |= {"corrected": corrected, "preset": preset, "seed": seed, "device": device}
-    report(json, lambda: camoflow.discover(examples, scenes, name, out, **settings), show_discovered)
+    report(
+        json, lambda: camoflow.discover(examples, scenes, name, out, sheet_only=sheet_only, **settings), show_discovery
+    )
 
 
 @command

@@ -1,15 +1,27 @@
-"""Summaries of studies, nights and schedules."""
+"""Summaries of requests, studies, nights and schedules."""
 
 from typing import TYPE_CHECKING
 
-from camoflow.flows.cli.output import grid, paragraph, say
-from camoflow.flows.cli.summaries.models import show_decision
+from camoflow.flows.cli.output import grid, paragraph, say, show_findings
+from camoflow.flows.cli.summaries.models import show_decision, show_discovered
 from camoflow.flows.cli.summaries.scores import show_evaluation, show_table
 
 if TYPE_CHECKING:
+    from camoflow.flows.discovery import Discovered, ExamplesSheet
     from camoflow.flows.launch.schedule import Scheduled, Unscheduled
     from camoflow.flows.nightly import Night
     from camoflow.flows.study.study import StudyResult
+
+
+def show_discovery(result: "Discovered | ExamplesSheet") -> None:
+    from camoflow.flows.discovery import ExamplesSheet
+
+    if not isinstance(result, ExamplesSheet):
+        show_discovered(result)
+        return
+    show_findings(result.findings, limit=None)
+    counts = ", ".join(f"{count} {label}" for label, count in result.cut_outs.items())
+    say(f"Cut out {counts}. Look at {result.sheet}.", "If they are good, run the same command without --sheet-only.")
 
 
 def show_study(*results: "StudyResult") -> None:
