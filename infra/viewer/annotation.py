@@ -1,4 +1,4 @@
-"""The App's Annotate tab, in which people draw the boxes that a model missed. It needs a schema for each field."""
+"""The App's Annotate tab, in which people draw examples and what a model missed. It needs a schema for each field."""
 
 from typing import Any
 
@@ -30,10 +30,12 @@ def offer_drawing(view: Any) -> None:
         schemas[fields.DRAWN] = {"type": "detections", "component": "text", "attributes": [_VERDICT]}
         active.insert(0, fields.DRAWN)
     classes = list(dict.fromkeys([*_classes_in(view), *schemas[fields.DRAWN].get("classes", ())]))
-    if classes:
+    box_fields = fields.fields_of(view, "Detections")
+    shows_a_detector = any(model.boxes in box_fields for model in lineup_of(view).all)
+    # A list takes no new name. So until there is a detector to correct, people type the kinds of their examples.
+    if classes and (shows_a_detector or "classes" in schemas[fields.DRAWN]):
         schemas[fields.DRAWN] |= {"component": "dropdown", "classes": classes, "default": classes[0]}
 
-    box_fields = fields.fields_of(view, "Detections")
     for name in (*(model.boxes for model in lineup_of(view).current), fields.TRUTH, fields.REVIEWED):
         if name in box_fields and name not in schemas:
             schemas[name] = _ONLY_SHOWN

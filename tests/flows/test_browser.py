@@ -10,6 +10,7 @@ from PIL import Image, ImageColor
 
 import camoflow
 from camoflow.components.datasets.reviews import rejected_identities, reviewed_boxes
+from camoflow.flows.inputs.materials import publish_drawn_examples
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.infra.services.lifecycle import running
 from camoflow.infra.services.mongodb import find_mongod
@@ -213,6 +214,42 @@ def test_a_missed_box_is_drawn_with_no_set_up(window, tmp_path):
     (drawn,) = [box for box in photo.boxes if not box.crowd]
     assert drawn.xyxy[0] == pytest.approx(WIDTH / 2, abs=2)
     assert len(photo.boxes) == 4
+
+
+def test_a_newcomer_draws_examples_and_names_new_kinds(window, tmp_path):
+    def kinds_drawn():
+        return sorted(tagged.box.label for review in window.reviews(name) for tagged in review.marked_boxes)
+
+    def draw(left, kind):
+        window.open(name, tiles=len(list(survey.iterdir())))
+        window.tiles.first.click()
+        window.press("Annotate", within=window.modal)
+        window.modal.locator("[data-cy=detection-mode]").click()
+        canvas = window.modal.locator("canvas").last
+        wait_for(lambda: pixels_of(canvas)[100:-100, 300:-300].std() > 5, 45)  # the photo
+        with window.page.expect_response(lambda response: response.request.method == "PATCH"):
+            window.page.mouse.move(left, 400)
+            window.page.mouse.down()
+            window.page.mouse.move(left + 100, 500, steps=5)
+            window.page.mouse.up()
+        with window.page.expect_response(lambda response: kind in (response.request.post_data or "")):
+            window.modal.get_by_role("textbox").fill(kind)
+
+    survey = write_photos(tmp_path / "survey", [40])
+    name = camoflow.browse(survey, serve=False).dataset
+    draw(500, "garrafa")
+    assert kinds_drawn() == ["garrafa"]
+    camoflow.browse(write_photos(survey, [41]), serve=False)  # on another day, with a photo more
+    draw(900, "lata")
+    assert kinds_drawn() == ["garrafa", "lata"]
+
+    examples = publish_drawn_examples(
+        window.app.workspace, "found-drawn", scenes=survey, every=None, fallback_label="x"
+    )
+    store = window.app.workspace.store
+    (photo,) = store.load(store.find(examples.reference)).samples
+    assert [box.label for box in photo.boxes] == ["garrafa", "lata"]
+    assert [box.side for box in photo.boxes] == pytest.approx([30, 30], abs=2)
 
 
 def test_a_tab_that_was_open_during_an_update_still_gives_verdicts(window, tmp_path):
