@@ -135,6 +135,7 @@ def make_detector(workspace: Workspace, request: Request, step: StepRunner = run
         reviewed and reviewed.reference,
     ]
     model_name = request.name + request.model_suffix
+    model_settings: Settings = request.model_settings | {"label": labels}
     begin_stage(DiscoveryStage.TRAINING)
     trained = step(
         f"train {model_name}",
@@ -147,7 +148,7 @@ def make_detector(workspace: Workspace, request: Request, step: StepRunner = run
         device=request.device,
         processes=request.training_processes,
         leave_champion=request.leave_champion,
-        **(request.model_settings | {"label": labels}),
+        **model_settings,
     )
     return Detector(trained, pseudo, reviewed)
 

@@ -95,7 +95,7 @@ def _ingest(study: Study, recipe: DiscoveryRecipe) -> _StudyData:
     return _StudyData(
         examples=study.ingest("examples", recipe.examples),
         look_alikes=study.ingest("look-alikes", recipe.look_alikes) if recipe.look_alikes else None,
-        labelled=study.ingest("labelled", recipe.only_labelled) if recipe.only_labelled else None,
+        labelled=study.ingest("labelled", recipe.labelled) if recipe.labelled else None,
         scenes=study.ingest("scenes", recipe.scenes, format="images", every=recipe.every),
         tests={label: study.ingest(label, source) for label, source in recipe.test.items()},
     )
