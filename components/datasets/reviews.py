@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.sample import Dataset, Finding, Sample, identity_of
-from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.boxes import corners_of, free_rectangles, ious
 from camoflow.components.imaging.shapes import Box
 
 REJECT, RIGHT, WRONG = "reject", "right", "wrong"
@@ -188,19 +187,9 @@ def reviewed_boxes(reviews: Sequence[Review], label: str) -> Dataset:
 
 
 def _area_around(boxes: Sequence[Box], width: int, height: int) -> list[tuple[float, float, float, float]]:
-    """Rectangles that cover all of a photo but `boxes`. It is cut into bands at their top and bottom edges."""
-    edges = {0, height, *(box.xyxy[1] for box in boxes), *(box.xyxy[3] for box in boxes)}
-    rectangles = []
-    for top, bottom in pairwise(sorted(edges)):
-        in_band = sorted(box.xyxy for box in boxes if box.xyxy[1] < bottom and box.xyxy[3] > top)
-        covered_to = 0.0
-        for left, _, right, _ in in_band:
-            if left > covered_to:
-                rectangles.append((covered_to, top, left, bottom))
-            covered_to = max(covered_to, right)
-        if covered_to < width:
-            rectangles.append((covered_to, top, width, bottom))
-    return rectangles
+    """The largest rectangles that cover all of a photo but `boxes`."""
+    # They overlap, because scoring excuses a prediction only within a single crowd.
+    return free_rectangles(boxes, width, height)
 
 
 def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...]:

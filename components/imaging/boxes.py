@@ -73,3 +73,25 @@ def ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     shared = intersections(first_xyxy, second_xyxy)
     unions = areas(first_xyxy)[:, None] + areas(second_xyxy) - shared
     return np.asarray(shared / np.maximum(unions, 1e-12))
+
+
+def free_rectangles(boxes: Sequence[Box], width: int, height: int) -> list[tuple[float, float, float, float]]:
+    """The maximal rectangles of an image that overlap none of `boxes`. Any other such rectangle lies within one."""
+    free = np.array([[0, 0, width, height]], np.float64)
+    for box in boxes:
+        is_cut = intersections(free, corners_of([box]))[:, 0] > 0
+        parts = np.unique(_parts_beside(free[is_cut], box), axis=0)
+        candidates = np.concatenate([parts, free[~is_cut]])
+        starts_within = (parts[:, None, :2] >= candidates[:, :2]).all(axis=2)
+        ends_within = (parts[:, None, 2:] <= candidates[:, 2:]).all(axis=2)
+        is_maximal = (starts_within & ends_within).sum(axis=1) == 1  # within itself alone
+        free = np.concatenate([parts[is_maximal], free[~is_cut]])
+    return sorted((left, top, right, bottom) for left, top, right, bottom in free.tolist())
+
+
+def _parts_beside(xyxy: Floats, box: Box) -> Floats:
+    """Of rectangles that overlap `box`, the parts that lie left of it, right of it, above it and below it."""
+    left_of, right_of, above, below = (xyxy.copy() for _ in range(4))
+    left_of[:, 2], above[:, 3], right_of[:, 0], below[:, 1] = box.xyxy
+    parts = np.concatenate([left_of, right_of, above, below])
+    return np.asarray(parts[(parts[:, 2:] > parts[:, :2]).all(axis=1)])
