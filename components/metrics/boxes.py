@@ -1,18 +1,23 @@
-"""Box metrics for one class.
+"""Box metrics, for one kind of object or for several.
 
 AP follows COCO: greedy matching by score, 101 recall levels, and an image's 100 best boxes. Unlike in COCO, a dense
 scene may list more. The counting metrics use the kept boxes, matched the same way at IoU 0.5.
+
+Functions that take `kinds` match a box only with labels of its own kind, and leave out boxes and labels of any other.
+Without `kinds`, labels are not compared, because a detector of one kind may have its own name for it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from camoflow.components.imaging.boxes import areas, corners_of, intersections, ious
-from camoflow.components.imaging.images import Floats
+from camoflow.components.imaging.images import Floats, Mask
 from camoflow.components.imaging.shapes import Box
+from camoflow.components.metrics.means import mean_by_name
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
@@ -21,9 +26,9 @@ BOXES_PER_OBJECT = 10
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BoxScore:
-    """One image."""
+    """One image. With several kinds, the boxes and counts are those of all kinds together."""
 
     scores: Floats  # of its best-scored boxes
     outcomes: Floats  # IoU thresholds × those boxes
@@ -31,6 +36,7 @@ class BoxScore:
     hits: int
     false_alarms: int
     best_box_hits: bool
+    by_kind: dict[str, "BoxScore"] = field(default_factory=dict)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -44,12 +50,100 @@ class BoxScore:
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Matched:
+    """One image's kept boxes by their outcome at IoU 0.5, and the objects that none of them found."""
+
+    hits: list[Box] = field(default_factory=list)
+    false_alarms: list[Box] = field(default_factory=list)
+    ignored: list[Box] = field(default_factory=list)  # within a crowd, or on a difficult object
+    missed: list[Box] = field(default_factory=list)
+
+
+def score_boxes(
+    predicted: Sequence[Box], truth: Sequence[Box], limit: int | None = None, *, kinds: Sequence[str] = ()
+) -> BoxScore:
+    """Score one image's predictions against its true boxes.
+
+    Args:
+        predicted: All of a detector's boxes, kept or not.
+        truth: The labelled boxes.
+        limit: Replaces `ranking_limit`.
+        kinds: The labels to score apart, such as a detector's `settings.kinds`. Without any, labels are not compared.
+    """
+    if not kinds:
+        return _score_one_kind(predicted, truth, limit)
+    by_kind = {kind: _score_one_kind(of_kind(predicted, kind), of_kind(truth, kind), limit) for kind in kinds}
+    parts = by_kind.values()
+    surest = max(parts, key=lambda part: part.scores.max(initial=-1))
+    return BoxScore(
+        scores=np.concatenate([part.scores for part in parts]),
+        outcomes=np.concatenate([part.outcomes for part in parts], axis=1),
+        objects=sum(part.objects for part in parts),
+        hits=sum(part.hits for part in parts),
+        false_alarms=sum(part.false_alarms for part in parts),
+        best_box_hits=surest.best_box_hits,
+        by_kind=by_kind,
+    )
+
+
+def summarise_boxes(images: Sequence[BoxScore]) -> dict[str, float]:
+    """The metrics of these images. One that they leave undefined, such as AP with no objects, is left out.
+
+    If they were scored with `kinds`, each metric is the mean over the kinds that define it, as in COCO.
+    """
+    if not images:
+        return {}
+    if images[0].by_kind:
+        return mean_by_name([_summarise_one_kind(own) for own in _by_kind(images).values()])
+    return _summarise_one_kind(images)
+
+
+def summarise_kinds(images: Sequence[BoxScore]) -> dict[str, dict[str, float]]:
+    """Each kind's own metrics, with its numbers of objects, hits and errors. Empty if scored without `kinds`."""
+    summaries = {}
+    for kind, own in _by_kind(images).items():
+        counts = {name: sum(image.metrics[name] for image in own) for name in own[0].metrics}
+        summaries[kind] = counts | _summarise_one_kind(own)
+    return summaries
+
+
+def match_kept(predicted: Sequence[Box], truth: Sequence[Box], *, kinds: Sequence[str] = ()) -> Matched:
+    """The boxes behind the counts of `score_boxes`, which takes the same arguments."""
+    kept = [box for box in predicted if box.kept]
+    groups = [(of_kind(kept, kind), of_kind(truth, kind)) for kind in kinds] or [(kept, list(truth))]
+    matched = Matched()
+    lists = {HIT: matched.hits, FALSE_ALARM: matched.false_alarms, IGNORED: matched.ignored}
+    for boxes, labels in groups:
+        (outcomes,), (is_missed,) = _match(boxes, labels, IOU_THRESHOLDS[:1])
+        for box, outcome in zip(boxes, outcomes, strict=True):
+            lists[outcome].append(box)
+        objects = [label for label in labels if not label.crowd]
+        matched.missed.extend(compress(objects, is_missed))
+    return matched
+
+
+def of_kind(boxes: Sequence[Box], kind: str) -> list[Box]:
+    return [box for box in boxes if box.label == kind]
+
+
+def ranking_limit(truth: Sequence[Box]) -> int:
+    """How many of an image's best boxes count towards AP. COCO's 100 would miss objects in a dense scene."""
+    return max(COCO_LIMIT, BOXES_PER_OBJECT * sum(not box.crowd for box in truth))
+
+
 def match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats = IOU_THRESHOLDS) -> Floats:
-    """Pair predictions with true objects. Higher scores choose first, and each object is found once.
+    """Pair predictions with true objects, whatever their labels. Higher scores choose first, and each is found once.
 
     Returns:
         IoU thresholds × predictions, each HIT, FALSE_ALARM or (within a crowd, or on a difficult object) IGNORED.
     """
+    outcomes, _ = _match(predicted, truth, thresholds)
+    return outcomes
+
+
+def _match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats) -> tuple[Floats, Mask]:
+    """What `match` gives, and IoU thresholds × objects: whether each was left without a prediction."""
     boxes = corners_of(predicted)
     objects = corners_of([box for box in truth if not box.crowd])
     crowds = corners_of([box for box in truth if box.crowd and not box.difficult])
@@ -69,36 +163,29 @@ def match(predicted: Sequence[Box], truth: Sequence[Box], thresholds: Floats = I
         is_hit = available.max(axis=1) >= thresholds
         outcomes[is_hit, position] = HIT
         is_free[is_hit, best_object[is_hit]] = False
-    return outcomes
+    return outcomes, is_free
 
 
-def ranking_limit(truth: Sequence[Box]) -> int:
-    """How many of an image's best boxes count towards AP. COCO's 100 would miss objects in a dense scene."""
-    return max(COCO_LIMIT, BOXES_PER_OBJECT * sum(not box.crowd for box in truth))
-
-
-def score_boxes(predicted: Sequence[Box], truth: Sequence[Box], limit: int | None = None) -> BoxScore:
-    """Score one image's predictions against its true boxes. Labels are not compared.
-
-    `limit` replaces `ranking_limit`.
-    """
+def _score_one_kind(predicted: Sequence[Box], truth: Sequence[Box], limit: int | None) -> BoxScore:
     ranked = [predicted[position] for position in _ranking(predicted)[: limit or ranking_limit(truth)]]
     outcomes = match(ranked, truth)
-    kept_outcomes = match([box for box in predicted if box.kept], truth, IOU_THRESHOLDS[:1])
+    kept = match_kept(predicted, truth)
     return BoxScore(
         scores=_scores(ranked),
         outcomes=outcomes,
         objects=sum(not box.crowd for box in truth),
-        hits=int((kept_outcomes == HIT).sum()),
-        false_alarms=int((kept_outcomes == FALSE_ALARM).sum()),
+        hits=len(kept.hits),
+        false_alarms=len(kept.false_alarms),
         best_box_hits=bool(ranked and outcomes[0, 0] == HIT),
     )
 
 
-def summarise_boxes(images: Sequence[BoxScore]) -> dict[str, float]:
-    """A metric that these images leave undefined, such as AP with no objects, is left out."""
-    if not images:
-        return {}
+def _by_kind(images: Sequence[BoxScore]) -> dict[str, list[BoxScore]]:
+    kinds = images[0].by_kind if images else ()
+    return {kind: [image.by_kind[kind] for image in images] for kind in kinds}
+
+
+def _summarise_one_kind(images: Sequence[BoxScore]) -> dict[str, float]:
     objects = sum(image.objects for image in images)
     hits = sum(image.hits for image in images)
     false_alarms = sum(image.false_alarms for image in images)

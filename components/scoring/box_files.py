@@ -10,8 +10,9 @@ from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import COCO_LIMIT, BoxScore, ranking_limit, score_boxes, summarise_boxes
+from camoflow.components.metrics.means import mean_by_name
 from camoflow.components.scoring.box_sources import Truth, read_predictions, read_truth
-from camoflow.components.scoring.evaluation import Metrics, mean_by_name
+from camoflow.components.scoring.evaluation import Metrics
 from camoflow.components.scoring.scored import Scored, sets_by_folder
 
 _Pair = tuple[list[Box], list[Box]]  # one image's predicted and true boxes of one class

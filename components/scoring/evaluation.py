@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from camoflow.components.datasets.blobs import Blobs, load_added, load_mask, load_void
 from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.sample import Sample
@@ -136,12 +134,6 @@ def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPredict
         per_image={name: score.metrics for name, score in scores.items()},
         unchecked=leaks.unchecked,
     )
-
-
-def mean_by_name(rows: Sequence[Metrics]) -> Metrics:
-    """Each metric's mean over the rows that have it."""
-    names = dict.fromkeys(name for row in rows for name in row)
-    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
 
 def worst_cases(scores: DatasetScores) -> list[str]:

@@ -6,9 +6,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
+from camoflow.components.datasets.reviews import Review, TaggedBox, reviewed_boxes
+from camoflow.components.datasets.sample import Sample
 from camoflow.components.errors import CamoflowError
+from camoflow.components.imaging.boxes import corners_of, intersections
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
+from camoflow.components.metrics.boxes import IGNORED, match, match_kept, score_boxes, summarise_boxes, summarise_kinds
 from camoflow.components.scoring.box_files import score_coco
 
 
@@ -39,6 +42,48 @@ def test_ap_agrees_with_pycocotools(tmp_path, seed, labels):
     for form in ("found", "results"):
         metrics = score_coco(files[form], files["truth"], None).metrics
         assert (metrics["ap"], metrics["ap50"]) == pytest.approx(tuple(judge.stats[:2]), abs=1e-9)
+    images = [score_boxes(guess.boxes, true.boxes, kinds=labels) for guess, true in zip(found, truth, strict=True)]
+    metrics = summarise_boxes(images)
+    assert (metrics["ap"], metrics["ap50"]) == pytest.approx(tuple(judge.stats[:2]), abs=1e-9)
+    ap_by_category = judge.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
+    assert [kind["ap"] for kind in summarise_kinds(images).values()] == pytest.approx(ap_by_category, abs=1e-9)
+
+
+def test_a_box_of_the_wrong_kind_is_a_false_alarm_and_a_miss():
+    can, cup = Box((0, 0, 9, 9), "can"), Box((20, 20, 29, 29), "cup")
+    predicted = [Box(can.xyxy, "can", 0.9), Box(cup.xyxy, "can", 0.8), Box((40, 40, 49, 49), "bag", 0.7)]
+    kinds = ("can", "cup", "bag")
+    matched = match_kept(predicted, [can, cup], kinds=kinds)
+    assert (matched.hits, matched.false_alarms, matched.missed) == (predicted[:1], predicted[1:], [cup])
+    score = score_boxes(predicted, [can, cup], kinds=kinds)
+    assert (score.hits, score.false_alarms, score.metrics["misses"]) == (1, 2, 1)
+    # No bag is labelled, so bags have no AP and do not lower the mean.
+    ap50 = {kind: own.get("ap50") for kind, own in summarise_kinds([score]).items()}
+    assert ap50 == {
+        "can": 1,
+        "cup": 0,
+        "bag": None,
+    }
+    assert summarise_boxes([score])["ap50"] == 0.5
+    assert score_boxes(predicted, [can, cup]).hits == 2
+
+
+def test_a_box_that_touches_no_answer_is_excused_in_a_reviewed_photo():
+    rng = np.random.default_rng(0)
+
+    def random_box(longest):
+        corner = rng.integers(0, 200 - longest, 2)
+        return Box((*corner.tolist(), *(corner + rng.integers(4, longest, 2)).tolist()), "can", 0.9)
+
+    answered = [random_box(20) for _ in range(12)]
+    verdicts = tuple(TaggedBox(box, ("wrong",), on_crop=True) for box in answered)
+    sample = Sample(name="a", image="a" * 64, suffix=".png", width=200, height=200, thumbprint="")
+    (reviewed,) = reviewed_boxes([Review(sample, boxes=verdicts)], "can").samples
+    guesses = [random_box(90) for _ in range(400)]
+    elsewhere = [box for box in guesses if not intersections(corners_of([box]), corners_of(answered)).any()]
+    assert len(elsewhere) > 50
+    assert (match(elsewhere, reviewed.boxes) == IGNORED).all()
+    assert score_boxes(answered, reviewed.boxes).false_alarms == len(answered)
 
 
 def test_the_counting_metrics_on_a_worked_case():

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from camoflow.components.metrics.means import mean_by_name
 from camoflow.components.reports.results import Cell
-from camoflow.components.scoring.evaluation import DatasetScores, Scores, mean_by_name
+from camoflow.components.scoring.evaluation import DatasetScores, Scores
 
 
 def scores(seed, photos, noise, leaked=(), **means):
