@@ -19,7 +19,6 @@ from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.recipes.component_settings import blank_model, generator_settings
 from camoflow.flows.recipes.recipe import CamdiffRecipe, Settings
-from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.steps.generate_camdiff import generate_camdiff
 from camoflow.flows.steps.train import train
 from camoflow.flows.study.outside_scores import InceptionScore, inception_score_of, score_saved_maps
@@ -58,7 +57,7 @@ def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
             model = _train(
                 study, recipe, data, architecture=architecture, training_set=training_set, seed=seed, name=name
             )
-            scores = _evaluate(study, data, model)
+            scores = study.evaluate(model, data.tests, salient=data.salient_test)
             cells.append(Cell(_title(recipe, architecture), training_set, seed, scores.datasets, model, scores.run_id))
     cells += _score_saved_maps(workspace, recipe, data)
     inception = _inception_scores(workspace, recipe, data)
@@ -95,7 +94,7 @@ def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate
     )
     return Candidate(
         model=model,
-        evaluate=partial(_evaluate, study, data),
+        evaluate=partial(study.evaluate, tests=data.tests, salient=data.salient_test),
         data_to_browse=data.variants[0],
         fixed_variants=fixed_variants,
     )
@@ -177,19 +176,6 @@ def _train(
         **(recipe.models[architecture] or {}),
     )
     return study.keep_model(trained)
-
-
-def _evaluate(study: Study, data: _StudyData, model: str) -> Evaluation:
-    evaluation = step(
-        f"evaluate {model}",
-        evaluate,
-        study.workspace,
-        model,
-        data.tests,
-        salient=data.salient_test,
-        device=study.recipe.device,
-    )
-    return study.note_scores(evaluation)
 
 
 def _score_saved_maps(workspace: Workspace, recipe: CamdiffRecipe, data: _StudyData) -> list[Cell]:

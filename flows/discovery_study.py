@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from prefect import flow
 
@@ -18,7 +17,6 @@ from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.recipes.component_settings import blank_model, pseudo_settings
 from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
-from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.study.report import discovery_report
 from camoflow.flows.study.study import Candidate, Study, StudyResult
 from camoflow.infra.workspace import Workspace, uses_store
@@ -70,7 +68,7 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     request = _request(recipe, data, recipe.plain_trial, seed)
     # From night to night the examples stay, while all else varies with the seed.
     model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
-    evaluate_on_tests = partial(_evaluate, study, recipe, data) if data.tests else None
+    evaluate_on_tests = partial(study.evaluate, tests=data.tests, label=recipe.label) if data.tests else None
     return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.label)
 
 
@@ -105,7 +103,7 @@ def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str
         if not data.tests:
             return Cell(row, "", seed, {}, model)
         settings = {} if model else trial.model_settings(recipe)
-        evaluation = _evaluate(study, recipe, data, model or architecture, **settings)
+        evaluation = study.evaluate(model or architecture, data.tests, label=recipe.label, **settings)
         return Cell(row, "", seed, evaluation.datasets, model, evaluation.run_id)
 
     if not model_class(architecture).needs_training:
@@ -148,20 +146,6 @@ def _make_detector(study: Study, request: Request) -> str:
         if published:
             study.keep(published)
     return study.keep_model(detector.trained)
-
-
-def _evaluate(study: Study, recipe: DiscoveryRecipe, data: _StudyData, model: str, /, **settings: Any) -> Evaluation:
-    evaluation = step(
-        f"evaluate {model}",
-        evaluate,
-        study.workspace,
-        model,
-        data.tests,
-        label=recipe.label,
-        device=recipe.device,
-        **settings,
-    )
-    return study.note_scores(evaluation, recipe.label)
 
 
 def _suffix(*differences: object) -> str:

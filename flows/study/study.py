@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from prefect.artifacts import create_markdown_artifact
 
@@ -18,7 +18,7 @@ from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.flows.recipes.recipe import Recipe
 from camoflow.flows.steps.browse import browse
-from camoflow.flows.steps.evaluate import Evaluation
+from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.steps.ingest import ingest
 from camoflow.flows.steps.train import Trained
 from camoflow.flows.study.summary import leave_summary
@@ -90,7 +90,10 @@ class Study:
             log.info("%s", trained.comparison.in_words)
         return trained.reference
 
-    def note_scores(self, evaluation: Evaluation, label: str | None = None) -> Evaluation:
+    def evaluate(self, model: str, /, tests: Mapping[str, str], label: str | None = None, **options: Any) -> Evaluation:
+        """Score `model` on `tests`, which are by their label. `options` are the other arguments of `evaluate`."""
+        options |= {"label": label, "device": self.recipe.device}
+        evaluation = step(f"evaluate {model}", evaluate, self.workspace, model, tests, **options)
         for test, scores in evaluation.datasets.items():
             detail_log.info("%s on %s: %s", evaluation.model, test, dataset_answer(scores, label))
         return evaluation
