@@ -65,6 +65,9 @@ def summary_of(run: Run) -> dict[str, float]:
 
 
 def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
+    settings = asdict(plan.settings)
+    if "kinds" in settings:
+        settings["kinds"] = json.dumps(settings["kinds"], ensure_ascii=False)
     return {
         "architecture": plan.architecture,
         "data": " + ".join(given.label for given in plan.data),
@@ -74,7 +77,7 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
         "seed": plan.seed,
         "device": plan.device.type,
         "processes": group_size(),
-        **asdict(plan.settings),
+        **settings,
     }
 
 
