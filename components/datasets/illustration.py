@@ -30,7 +30,9 @@ def illustrate(
         salient: The mask shows what should not be found.
     """
     if probabilities is None:
-        return with_marks(sample, blobs, [mark_of(box) for box in (*sample.boxes, *boxes) if box.kept])
+        shown = [box for box in (*sample.boxes, *boxes) if box.kept]
+        has_several_kinds = len({box.label for box in shown}) > 1
+        return with_marks(sample, blobs, [mark_of(box, named=has_several_kinds) for box in shown])
 
     mask = load_mask(sample, blobs)
     canvas = Canvas(load_image(sample, blobs), _MAP_SIDE, _BOLDNESS)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import cycle
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from camoflow.components.imaging.fonts import wide_font, writable
 from camoflow.components.imaging.images import Mask, Pixels, resize
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.imaging.shapes import Box, Rectangle, slices
@@ -19,6 +21,7 @@ ADDED: Colour = (255, 196, 0)
 MISSED: Colour = (41, 182, 255)
 SEAM: Colour = (255, 255, 255)
 
+_KIND_COLOURS = (PREDICTED, MISSED, ADDED, TRUTH, (179, 136, 255), (255, 109, 0), (24, 255, 255), SEAM)
 _DARK: Colour = (16, 16, 16)
 _STRONGEST_TINT = 0.55
 _OVERLAY_SIDE = 2048
@@ -31,22 +34,32 @@ class Mark:
 
     xyxy: tuple[float, float, float, float]
     colour: Colour
-    text: str = ""  # in ASCII, as it is written in Pillow's own font
+    text: str = ""
     faint: bool = False  # for what is only context
 
 
-def overlay(image: Pixels, probabilities: Pixels | None = None, boxes: Sequence[Box] = ()) -> Pixels:
-    """A photo with a model's map and kept boxes on it, scaled down if it is very large."""
+def overlay(
+    image: Pixels, probabilities: Pixels | None = None, boxes: Sequence[Box] = (), kinds: Sequence[str] = ()
+) -> Pixels:
+    """A photo with a model's map and kept boxes on it, scaled down if it is very large.
+
+    If the model has several `kinds`, each box gets its kind's name and colour.
+    """
     canvas = Canvas(image, side=min(_OVERLAY_SIDE, max(image.shape[:2])))
     if probabilities is not None:
         canvas.tint(probabilities, PREDICTED)
-    canvas.draw_boxes([mark_of(box) for box in boxes if box.kept])
+    colours = dict(zip(kinds, cycle(_KIND_COLOURS)))
+    marks = [mark_of(box, colours.get(box.label), named=bool(kinds)) for box in boxes if box.kept]
+    canvas.draw_boxes(marks)
     return canvas.picture
 
 
-def mark_of(box: Box) -> Mark:
-    """A box with a score is a prediction, and one without is a label."""
-    return Mark(box.xyxy, TRUTH) if box.score is None else Mark(box.xyxy, PREDICTED, f"{box.score:.2f}")
+def mark_of(box: Box, colour: Colour | None = None, *, named: bool = False) -> Mark:
+    """A box with a score is a prediction, and one without is a label. With `named`, its kind is written too."""
+    words = [box.label] if named else []
+    if box.score is None:
+        return Mark(box.xyxy, colour or TRUTH, " ".join(words))
+    return Mark(box.xyxy, colour or PREDICTED, " ".join([*words, f"{box.score:.2f}"]))
 
 
 class Canvas:
@@ -131,7 +144,8 @@ class Canvas:
 @lru_cache(maxsize=1024)
 def _tag(text: str, colour: Colour, size: int) -> Pixels:
     """White text on a dark plate, edged in its box's colour. A survey draws the same few scores very often."""
-    font = ImageFont.load_default(size)
+    text = writable(text)
+    font = ImageFont.load_default(size) if text.isascii() else wide_font(size)
     left, top, right, bottom = map(round, font.getbbox(text))
     padding = 1 + size // 6
     tag = Image.new("RGB", (right - left + 2 * padding, bottom - top + 2 * padding), _DARK)

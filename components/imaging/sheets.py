@@ -1,20 +1,18 @@
 """Several pictures as one, with captions and a key to their colours."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from camoflow.components.imaging.drawing import Colour
+from camoflow.components.imaging.fonts import wide_font, writable
 from camoflow.components.imaging.images import Pixels, resize
 
 Key = Mapping[str, Colour]  # what each colour means
 
 _GAP = 6
 _INK = (30, 30, 30)
-_NEVER_A_CHARACTER = "\U0010ffff"
 
 
 def contact_sheet(
@@ -29,7 +27,7 @@ def contact_sheet(
         captions: One for each picture, or none. A caption may have several lines, and a long line loses its middle.
         key: Written above the pictures.
     """
-    font = _font(min(max(11, cell // 28), 22))
+    font = wide_font(min(max(11, cell // 28), 22))
     line_height = round(1.4 * font.size)
     scaled = [_scaled(picture, cell) for picture in pictures]
     picture_height = max(picture.height for picture in scaled)
@@ -53,7 +51,7 @@ def contact_sheet(
         sheet.paste(picture, (left, top + picture_height - picture.height))
         for line_number, line in enumerate(captions[number].splitlines() if captions else ()):
             y = top + picture_height + 2 + line_number * line_height
-            draw.text((left, y), _shortened(_writable(line), font, cell), fill=_INK, font=font)
+            draw.text((left, y), _shortened(writable(line), font, cell), fill=_INK, font=font)
     return np.array(sheet)
 
 
@@ -84,21 +82,3 @@ def _shortened(text: str, font: ImageFont.FreeTypeFont, width: int) -> str:
         short = f"{text[:kept]}…{text[-kept:]}"
         kept -= 1
     return short
-
-
-def _writable(text: str) -> str:
-    """A character that the font lacks is written as its code, because a row of empty boxes would name no file."""
-    return "".join(character if _has_glyph(character) else ascii(character)[1:-1] for character in text)
-
-
-@cache
-def _has_glyph(character: str) -> bool:
-    font = _font(20)
-    return bytes(font.getmask(character)) != bytes(font.getmask(_NEVER_A_CHARACTER))
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Captions are users' file names. Pillow's own font has only Latin letters, and Matplotlib ships a wider one."""
-    file = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
-    return ImageFont.truetype(str(file), size)
