@@ -78,6 +78,7 @@ class Discovered:
     objects: int
     findings: tuple[Finding, ...] = field(repr=False)
     comparison: Comparison | None = None  # if the name was in use
+    by_class: dict[str, int] = field(default_factory=dict)  # the objects of each kind, if the detector has several
 
 
 def make_detector(workspace: Workspace, request: Request, step: StepRunner = run_directly) -> Detector:

@@ -1,11 +1,14 @@
 """Models that give the same answer for every photo, so that a test knows what must be on the screen."""
 
 import json
+from dataclasses import dataclass
 
 import numpy as np
 
 from camoflow.components.architectures import ARCHITECTURES
+from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.discovery.detector import Detector, DetectorSettings
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Model, ModelSettings, Prediction
 from tests.helpers import photo, write
 
@@ -31,6 +34,23 @@ class OtherBoxes(Boxes):
     found = ((MISSED, 0.8),)
 
 
+@dataclass(frozen=True)
+class KindsSettings(DetectorSettings):
+    kinds: tuple[str, ...] = ("bag", "can", "cup")
+
+
+class Kinds(Boxes):
+    """Against `write_kinds`: it finds the can, and takes the cup for a can unless the threshold is 0.6 or more."""
+
+    Settings = KindsSettings
+    tells_kinds_apart = True
+    found = ((HIT, "can", 0.9), (MISSED, "can", 0.55), (MISSED, "cup", 0.3), (FALSE_ALARM, "bag", 0.7))
+
+    def predict(self, images):
+        boxes = [Box(corners, kind, score, kept=score >= self.threshold.item()) for corners, kind, score in self.found]
+        return [Prediction(boxes=tuple(boxes)) for _ in images]
+
+
 class Left(Model):
     task = "masks"
     Settings = ModelSettings
@@ -49,7 +69,7 @@ class Right(Left):
 
 
 def register(patch):
-    for name, kind in {"boxes": Boxes, "other": OtherBoxes, "left": Left, "right": Right}.items():
+    for name, kind in {"boxes": Boxes, "other": OtherBoxes, "kinds": Kinds, "left": Left, "right": Right}.items():
         patch.setitem(ARCHITECTURES, name, f"{__name__}:{kind.__name__}")
 
 
@@ -66,3 +86,10 @@ def write_photos(folder, seeds, labelled=False):
         coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "object"}]}
         write(folder, {"annotations.json": json.dumps(coco)})
     return folder
+
+
+def write_kinds(folder, seeds):
+    """Photos that each have a can at HIT and a cup at MISSED."""
+    boxes = (Box(HIT, "can"), Box(MISSED, "cup"))
+    labels = as_coco([CocoImage(f"{seed}.png", WIDTH, HEIGHT, boxes) for seed in seeds])
+    return write(write_photos(folder, seeds), {"annotations.json": labels})

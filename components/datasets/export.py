@@ -50,7 +50,11 @@ def export_masks(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
 
 def export_coco(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/` and `annotations.json`, with the source's ids, and with polygons and run lengths as they came."""
-    files = _write_images(dataset, blobs, out)
+    return write_coco_labels(dataset, _write_images(dataset, blobs, out), out)
+
+
+def write_coco_labels(dataset: Dataset, files: Sequence[str], out: Path) -> list[Finding]:
+    """All of `export_coco` but the images. `files` holds each sample's path below `images/`."""
     classes, class_findings = _classes(dataset, "annotations.json")
     ids, id_findings = _image_ids(dataset)
     images = [
@@ -64,7 +68,11 @@ def export_coco(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
 
 def export_yolo(dataset: Dataset, blobs: Blobs, out: Path) -> list[Finding]:
     """`images/`, `labels/`, a list of each split's images, and `data.yaml` with the classes in the source's order."""
-    files = _write_images(dataset, blobs, out)
+    return write_yolo_labels(dataset, _write_images(dataset, blobs, out), out)
+
+
+def write_yolo_labels(dataset: Dataset, files: Sequence[str], out: Path) -> list[Finding]:
+    """All of `export_yolo` but the images. `files` holds each sample's path below `images/`."""
     classes, findings = _classes(dataset, "data.yaml")
     names = [name for _, name in classes]
     for sample in dataset.samples:

@@ -171,7 +171,7 @@ def _score_one_kind(predicted: Sequence[Box], truth: Sequence[Box], limit: int |
     outcomes = match(ranked, truth)
     kept = match_kept(predicted, truth)
     return BoxScore(
-        scores=_scores(ranked),
+        scores=scores_of(ranked),
         outcomes=outcomes,
         objects=sum(not box.crowd for box in truth),
         hits=len(kept.hits),
@@ -226,9 +226,10 @@ def _average_precisions(images: Sequence[BoxScore], objects: int) -> list[float]
     return average_precisions
 
 
-def _scores(boxes: Sequence[Box]) -> Floats:
+def scores_of(boxes: Sequence[Box]) -> Floats:
+    """A box without a score counts as certain."""
     return np.array([1.0 if box.score is None else box.score for box in boxes])
 
 
 def _ranking(boxes: Sequence[Box]) -> list[int]:
-    return [int(position) for position in np.argsort(-_scores(boxes), kind="stable")]
+    return [int(position) for position in np.argsort(-scores_of(boxes), kind="stable")]

@@ -1,27 +1,30 @@
 """A survey's predictions, written as masks, overlays, a COCO file, a table and a map."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
+from camoflow.components.datasets.ingest.listing import FOR_LABELLING
 from camoflow.components.datasets.sample import Finding
+from camoflow.components.discovery.detector import Detector
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.drawing import overlay
-from camoflow.components.imaging.images import Pixels, UnreadableImage, decode_image, encode_jpeg, encode_png
+from camoflow.components.imaging.images import encode_jpeg, encode_png
 from camoflow.components.imaging.location import Location, location_of
-from camoflow.components.model import Model, Prediction, predictions
+from camoflow.components.model import Model, Prediction
+from camoflow.components.scoring.thresholds import Threshold, kept_at
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.output_folder import whole_output
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import in_threads
-from camoflow.components.survey.photos import Photo, Survey
-from camoflow.components.survey.tables import as_geojson, as_spreadsheet, object_count
+from camoflow.components.survey.labelling import LabellingFolder
+from camoflow.components.survey.photos import Survey
+from camoflow.components.survey.running import DecodedPhoto, StoredBoxes, predict_survey
+from camoflow.components.survey.tables import as_geojson, as_spreadsheet, counts_by_kind, object_count
 
-OUTPUTS = ("masks", "overlays", "detections.json", "detections.csv", "detections.geojson")
+OUTPUTS = ("masks", "overlays", "detections.json", "detections.csv", "detections.geojson", FOR_LABELLING)
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,18 @@ class Predicted:
     images: int
     objects: int
     findings: tuple[Finding, ...] = field(repr=False)
-
-
-@dataclass(frozen=True)
-class _Decoded:
-    photo: Photo
-    pixels: Pixels
-    location: Location | None
+    by_class: dict[str, int] = field(default_factory=dict)  # the objects of each kind, if the detector has several
 
 
 def write_predictions(
-    model: Model[Any], survey: Survey, out: Path, extra_files: Mapping[str, bytes] | None = None
+    model: Model[Any],
+    survey: Survey,
+    out: Path,
+    extra_files: Mapping[str, bytes] | None = None,
+    *,
+    threshold: Threshold | None = None,
+    format: str | None = None,
+    stored_boxes: StoredBoxes | None = None,
 ) -> Predicted:
     """Run a model on a survey, and write what it finds. All the files appear together, or none does.
 
@@ -49,66 +53,63 @@ def write_predictions(
         survey: The photos and videos. One that cannot be decoded is set aside.
         out: The folder to write to.
         extra_files: Other files to put there, by name.
+        threshold: Replaces a detector's own.
+        format: "coco" or "yolo", to write a detector's kept boxes for a labelling tool too.
+        stored_boxes: What the detector has found before. It is not run on those photos again.
 
     Returns:
         How many images were read and objects found, and what was set aside.
     """
     extra_files = extra_files or {}
+    kinds = model.settings.kinds if isinstance(model, Detector) else ()
     with whole_output(out, [*OUTPUTS, *extra_files], survey.names) as folder:
-        images, locations = _write_pictures(model, survey, folder)
+        for_labelling = LabellingFolder(folder / FOR_LABELLING, format, model.settings.labels) if format else None
+        writer = _PhotoWriter(folder=folder, kinds=kinds, threshold=threshold, for_labelling=for_labelling)
+        written = in_threads(writer.write, predict_survey(model, survey, stored_boxes or {}))
+        images = list(track(written, "Predicting", total=None if survey.videos else len(survey.photos)))
         findings = tuple(sorted(survey.findings, key=astuple))
         if not images:
             first = next(finding for finding in findings if finding.fault == "undecodable")
             raise CamoflowError(f"None of the images could be read. '{first.file}': {first.detail}.")
-        write_whole(folder / "detections.json", as_coco(images))
-        write_whole(folder / "detections.csv", as_spreadsheet(images))
-        if locations:
-            write_whole(folder / "detections.geojson", as_geojson(images, locations))
+
+        write_whole(folder / "detections.json", as_coco(images, classes=tuple(enumerate(kinds, start=1))))
+        write_whole(folder / "detections.csv", as_spreadsheet(images, kinds))
+        if writer.locations:
+            write_whole(folder / "detections.geojson", as_geojson(images, writer.locations, kinds))
+        if for_labelling:
+            for_labelling.finish()
         for name, data in extra_files.items():
             write_whole(folder / name, data)
-    return Predicted(out=out, images=len(images), objects=sum(map(object_count, images)), findings=findings)
+    return Predicted(
+        out=out,
+        images=len(images),
+        objects=sum(map(object_count, images)),
+        findings=findings,
+        by_class=counts_by_kind(images, kinds),
+    )
 
 
-def _write_pictures(model: Model[Any], survey: Survey, folder: Path) -> tuple[list[CocoImage], dict[str, Location]]:
-    """Write each photo's overlay and map. Gives the boxes of each, and the locations of those that have one."""
-    locations = {}
+@dataclass(frozen=True, kw_only=True)
+class _PhotoWriter:
+    """Writes the files that each photo has to itself."""
 
-    def write(result: tuple[_Decoded, Prediction]) -> CocoImage:
+    folder: Path
+    kinds: Sequence[str]
+    threshold: Threshold | None
+    for_labelling: LabellingFolder | None
+    locations: dict[str, Location] = field(default_factory=dict)  # of the photos so far, by file name
+
+    def write(self, result: tuple[DecodedPhoto, Prediction]) -> CocoImage:
         decoded, prediction = result
         photo = decoded.photo
-        if decoded.location:
-            locations[photo.file_name] = decoded.location
+        boxes = kept_at(prediction.boxes, self.threshold)
+        if location := location_of(decoded.data):
+            self.locations[photo.file_name] = location
         if prediction.map is not None:
-            write_whole(folder / "masks" / f"{photo.name}.png", encode_png(prediction.map))
-        picture = overlay(decoded.pixels, prediction.map, prediction.boxes)
-        write_whole(folder / "overlays" / f"{photo.name}.jpg", encode_jpeg(picture))
+            write_whole(self.folder / "masks" / f"{photo.name}.png", encode_png(prediction.map))
+        picture = overlay(decoded.pixels, prediction.map, boxes, self.kinds)
+        write_whole(self.folder / "overlays" / f"{photo.name}.jpg", encode_jpeg(picture))
+        if self.for_labelling:
+            self.for_labelling.add(photo.sample_name, decoded.data, boxes)
         height, width = decoded.pixels.shape[:2]
-        return CocoImage(photo.file_name, width, height, prediction.boxes)
-
-    total = None if survey.videos else len(survey.photos)
-    images = list(track(in_threads(write, _predict(model, survey)), "Predicting", total))
-    return images, locations
-
-
-def _predict(model: Model[Any], survey: Survey) -> Iterator[tuple[_Decoded, Prediction]]:
-    """The model reads ahead to fill a batch, so each photo waits in a queue until its prediction comes."""
-    waiting: deque[_Decoded] = deque()
-
-    def pixels_of_photos() -> Iterator[Pixels]:
-        for decoded in in_threads(partial(_decode, survey), survey):
-            if decoded is not None:
-                waiting.append(decoded)
-                yield decoded.pixels
-
-    for prediction in predictions(model, pixels_of_photos()):
-        yield waiting.popleft(), prediction
-
-
-def _decode(survey: Survey, photo: Photo) -> _Decoded | None:
-    try:
-        data = photo.read()
-        pixels = decode_image(data)
-    except UnreadableImage as error:
-        survey.set_aside(photo.file_name, error)
-        return None
-    return _Decoded(photo, pixels, location_of(data))
+        return CocoImage(photo.file_name, width, height, boxes)

@@ -8,18 +8,19 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.ingest.layout import MAPS_LEFT_OUT, recognise_unlabelled
 from camoflow.components.datasets.ingest.listing import files_at
-from camoflow.components.datasets.names import as_text, without_suffix
+from camoflow.components.datasets.names import as_text, folder_role, without_suffix
 from camoflow.components.datasets.sample import Finding, Sample
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import UnreadableImage, encode_png, read_source
 from camoflow.components.imaging.video import DEFAULT_EVERY, frames_of, is_video_file
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Photo:
     name: str  # what its outputs are called
     file_name: str  # what the tables call it
     read: Callable[[], bytes]
+    sample_name: str  # what a dataset calls it, which is without folders such as `images/`
 
 
 @dataclass
@@ -41,7 +42,9 @@ class Survey:
         for video, file in self.videos.items():
             try:
                 for name, data in frames_of(file, video, self.every):
-                    yield Photo(name=name, file_name=f"{name}.jpg", read=partial(bytes, data))
+                    yield Photo(
+                        name=name, file_name=f"{name}.jpg", read=partial(bytes, data), sample_name=_without_role(name)
+                    )
             except UnreadableImage as error:
                 self.set_aside(video, error)
 
@@ -65,7 +68,8 @@ def survey_at(path: Path, every: float = DEFAULT_EVERY) -> Survey:
             survey.videos[entry.name] = root / file
         else:
             name = entry.name if in_dataset else as_text(without_suffix(file))
-            survey.photos.append(Photo(name=name, file_name=as_text(file), read=partial(read_source, root / file)))
+            read = partial(read_source, root / file)
+            survey.photos.append(Photo(name=name, file_name=as_text(file), read=read, sample_name=entry.name))
     return survey
 
 
@@ -76,6 +80,15 @@ def survey_of(samples: Sequence[Sample], blobs: Blobs) -> Survey:
         return encode_png(load_image(sample, blobs)) if sample.edits else blobs.read(sample.image)
 
     photos = [
-        Photo(name=sample.name, file_name=sample.name + sample.suffix, read=partial(read, sample)) for sample in samples
+        Photo(
+            name=sample.name, file_name=sample.name + sample.suffix, read=partial(read, sample), sample_name=sample.name
+        )
+        for sample in samples
     ]
     return Survey(photos)
+
+
+def _without_role(frame_name: str) -> str:
+    folder, _, leaf = frame_name.rpartition("/")
+    prefix, _ = folder_role(folder)
+    return prefix + leaf

@@ -10,7 +10,8 @@ from camoflow.components.errors import CamoflowError
 
 MAX_DEPTH = 32
 MAX_LINKS_TO_A_FOLDER = 16
-_RESULTS = ("overlays/", "masks/", "detections.", "examples.jpg")
+FOR_LABELLING = "for-labelling"  # the folder of `predict --format`
+_RESULTS = ("overlays/", "masks/", "detections.", "examples.jpg", f"{FOR_LABELLING}/")
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -82,7 +83,8 @@ def _is_second_name(link: Path, folder: Path, root: Path) -> bool:
 def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
     """The inputs in a folder, or a single file: the folder that their paths count from, and what `list_files` gives.
 
-    What `predict` wrote among them is left out. Its overlays are no photos, and its guesses no labels.
+    What `predict` wrote among them is left out. Its overlays are no photos, and its guesses no labels. But
+    a folder that holds only such results stands for the dataset that `--format` put there.
     """
     if path.is_file():
         return path.parent, [path.name], []
@@ -94,4 +96,7 @@ def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
             findings.append(Finding(file, "marked", "results", "earlier results; not read"))
             results += [folder + part for part in _RESULTS]
     result_prefixes = tuple(results)
-    return path, [file for file in files if not file.startswith(result_prefixes)], findings
+    inputs = [file for file in files if not file.startswith(result_prefixes)]
+    if not inputs and (path / FOR_LABELLING).is_dir():
+        return files_at(path / FOR_LABELLING)
+    return path, inputs, findings

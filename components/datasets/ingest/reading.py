@@ -12,7 +12,7 @@ from camoflow.components.datasets.ingest.layout import Entry
 from camoflow.components.datasets.ingest.pairing import DIFF_COD_SUFFIX
 from camoflow.components.datasets.names import cod10k_category, stem_of
 from camoflow.components.datasets.plausibility import doubts_about_boxes, doubts_about_image, doubts_about_mask
-from camoflow.components.datasets.sample import Finding, Sample
+from camoflow.components.datasets.sample import Finding, Sample, Split
 from camoflow.components.imaging.images import FORMAT_SUFFIXES, Preview, UnreadableImage, preview_image, read_source
 from camoflow.components.imaging.masks import LabelMisfit, encode_mask, read_mask
 from camoflow.components.imaging.video import HDR, frames_of, is_video_file
@@ -54,7 +54,7 @@ def _read_photo(root: Path, entry: Entry, blobs: Blobs) -> Outcome:
     except LabelMisfit as error:
         return Outcome(None, (Finding(file, "set_aside", "label_misfit", str(error)),))
     sample = replace(
-        _kept(entry, data, image, blobs),
+        sample_of_photo(entry.name, entry.split, data, image, blobs),
         mask=blobs.add(encode_mask(mask.object)) if mask else None,
         void=blobs.add(encode_mask(mask.void)) if mask and mask.void is not None else None,
         boxes=boxes,
@@ -82,7 +82,7 @@ def _read_video(root: Path, entry: Entry, every: float, blobs: Blobs) -> Outcome
     notes: dict[str, str] = {}
     try:
         for name, data in frames_of(root / file, entry.name, every, notes):
-            frames.append(_kept(replace(entry, name=name), data, preview_image(data), blobs))
+            frames.append(sample_of_photo(name, entry.split, data, preview_image(data), blobs))
     except UnreadableImage as error:
         findings.append(Finding(file, "set_aside", "undecodable", str(error)))
     for fault, detail in notes.items():
@@ -90,13 +90,14 @@ def _read_video(root: Path, entry: Entry, every: float, blobs: Blobs) -> Outcome
     return Outcome(None, tuple(findings), frames=tuple(frames))
 
 
-def _kept(entry: Entry, data: bytes, image: Preview, blobs: Blobs) -> Sample:
+def sample_of_photo(name: str, split: Split | None, data: bytes, image: Preview, blobs: Blobs) -> Sample:
+    """A sample without labels, whose file holds `data` and is kept in `blobs`."""
     return Sample(
-        name=entry.name,
+        name=name,
         image=blobs.add(data),
         suffix=FORMAT_SUFFIXES[image.format][0],
         width=image.width,
         height=image.height,
         thumbprint=thumbprint(image.grey),
-        split=entry.split,
+        split=split,
     )
