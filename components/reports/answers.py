@@ -23,7 +23,9 @@ def dataset_answer(scores: "DatasetScores", label: str | None = None) -> str:
     if not scores.images:
         total = count_of(scores.all_images.images, "photo")
         return f"There is no fair score: training {'may have seen' if scores.unchecked else 'saw'} all {total}."
-    sentences = [answer(scores.metrics, list(unseen_rows(scores).values()), label)]
+    sentences = [answer(scores.metrics, list(unseen_rows(scores).values()), label, scores.by_class)]
+    if scores.unscored_classes:
+        sentences.append(f"Not scored, as the data has no such label: {', '.join(scores.unscored_classes)}.")
     if scores.leaked:
         sentences.append(f"That leaves out {count_of(len(scores.leaked), 'photo')} that training saw.")
     if scores.unchecked:
@@ -31,16 +33,23 @@ def dataset_answer(scores: "DatasetScores", label: str | None = None) -> str:
     return " ".join(sentences)
 
 
-def answer(metrics: Mapping[str, float], rows: Sequence[Row], label: str | None = None) -> str:
-    """The same from a dataset's `metrics` and the `rows` of the images behind them, which is what `score` gives."""
+def answer(
+    metrics: Mapping[str, float],
+    rows: Sequence[Row],
+    label: str | None = None,
+    by_class: Mapping[str, Row] | None = None,
+) -> str:
+    """The same from what `score` gives: a dataset's `metrics`, the `rows` of its images, and each kind's metrics."""
     if "count_error" in metrics:
-        return detection_answer(
+        kinds = by_class or {}
+        sentence = detection_answer(
             photos=len(rows),
             objects=total(rows, "objects"),
             hits=total(rows, "hits"),
             false_alarms=total(rows, "false_alarms"),
-            label=label,
+            label=next(iter(kinds)) if len(kinds) == 1 else label,
         )
+        return f"{sentence} {_by_kind(kinds)}" if len(kinds) > 1 else sentence
     if "salient_flagged" in metrics:
         return _salient_answer(metrics, rows)
     return _camouflage_answer(metrics, rows)
@@ -69,6 +78,11 @@ def flagged_objects(rows: Sequence[Row], kind: str) -> tuple[int, int]:
     objects = f"{kind}_objects"
     flagged = sum(row[objects] * row[f"{objects}_flagged"] for row in rows if objects in row)
     return round(flagged), round(total(rows, objects))
+
+
+def _by_kind(by_class: Mapping[str, Row]) -> str:
+    parts = [f"{kind} {as_count(own['hits'])} of {as_count(own['objects'])}" for kind, own in by_class.items()]
+    return f"By kind: {', '.join(parts)}."
 
 
 def _camouflage_answer(metrics: Mapping[str, float], rows: Sequence[Row]) -> str:

@@ -89,11 +89,7 @@ def figure(seeds: Sequence[Cell], dataset: str, metric: str, all_images: bool = 
         metrics = scores.all_images.metrics if all_images else scores.metrics
         if metric in metrics:
             values.append(metrics[metric])
-    if not values:
-        return NO_FIGURE
-    if len(values) == 1:
-        return f"{values[0]:.3f}"
-    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
+    return _mean_and_spread(values)
 
 
 def headline_table(cells: Sequence[Cell], tests: Sequence[str]) -> Table:
@@ -123,14 +119,43 @@ def detection_table(title: str, cells: Sequence[Cell]) -> Table:
     for test in cells[0].datasets:
         for row, seeds in by_row(cells).items():
             figures = [figure(seeds, test, metric) for metric in _DETECTION_METRICS]
-            counts = [as_count(mean_total(seeds, test, count)).replace(",", "") for count in _DETECTION_COUNTS]
+            counts = [_count_cell(mean_total(seeds, test, count)) for count in _DETECTION_COUNTS]
             rows.append([row.method, test, *figures, *counts])
+            rows += _rows_by_kind(row.method, seeds, test)
     columns = ["model", "test set", *map(heading, _DETECTION_METRICS + _DETECTION_COUNTS)]
     note = (
         "A hit is a box that overlaps a labelled object by half or more (IoU). Average precision and best box right "
         "use every box, and the others only boxes above the model's threshold. Count error is in objects per photo."
     )
+    if any(scores.by_class for cell in cells for scores in cell.datasets.values()):
+        note += " Where a row is followed by its kinds, its metrics are their mean and its counts their sum."
     return Table(title, columns, rows, note + _caveats(cells))
+
+
+def _rows_by_kind(method: str, seeds: Sequence[Cell], test: str) -> list[list[str]]:
+    """The rows of `detection_table` that follow a mean over several kinds."""
+    by_kind = defaultdict(list)
+    for scores in _scores_on(seeds, test):
+        for kind, metrics in scores.by_class.items():
+            by_kind[kind].append(metrics)
+    rows = []
+    for kind, of_seeds in by_kind.items():
+        figures = [_mean_and_spread([own[name] for own in of_seeds if name in own]) for name in _DETECTION_METRICS]
+        counts = [_count_cell(float(np.mean([own[name] for own in of_seeds]))) for name in _DETECTION_COUNTS]
+        rows.append([method, f"{test}: {kind}", *figures, *counts])
+    return rows
+
+
+def _count_cell(count: float) -> str:
+    return as_count(count).replace(",", "")
+
+
+def _mean_and_spread(values: Sequence[float]) -> str:
+    if not values:
+        return NO_FIGURE
+    if len(values) == 1:
+        return f"{values[0]:.3f}"
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
 
 
 def _scores_on(seeds: Sequence[Cell], dataset: str) -> list[DatasetScores]:
@@ -138,7 +163,7 @@ def _scores_on(seeds: Sequence[Cell], dataset: str) -> list[DatasetScores]:
 
 
 def _caveats(cells: Sequence[Cell]) -> str:
-    """What a table's note must add about seeds, and about images that were left out."""
+    """What a table's note must add about seeds, and about images and kinds that were left out."""
     text = " ± is the spread over seeds." if len(by_row(cells)) < len(cells) else ""
     left_out = []
     for dataset in cells[0].datasets:
@@ -147,4 +172,8 @@ def _caveats(cells: Sequence[Cell]) -> str:
             left_out.append(f"{'up to ' if len(counts) > 1 else ''}{max(counts)} of {dataset}")
     if left_out:
         text += f" Photos that training may have seen are left out: {listed(left_out)}."
+    for dataset in cells[0].datasets:
+        unscored = sorted({kind for scores in _scores_on(cells, dataset) for kind in scores.unscored_classes})
+        if unscored:
+            text += f" Not scored, as {dataset} has no such label: {', '.join(unscored)}."
     return text

@@ -3,17 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.illustration import BOX_SIDE, SALIENT_KEY, illustrate, map_key, with_marks
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.imaging.boxes import corners_of, ious
 from camoflow.components.imaging.drawing import MISSED, PREDICTED, TRUTH, Mark, mark_of
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.imaging.sheets import Key, contact_sheet
-from camoflow.components.metrics.boxes import FALSE_ALARM, HIT, IOU_THRESHOLDS, match
+from camoflow.components.metrics.boxes import match_kept
 from camoflow.components.reports.answers import OBJECT_NOUNS, flagged_objects
 from camoflow.components.reports.report import Gallery, Picture
 from camoflow.components.reports.wording import as_percent, count_of
@@ -39,12 +36,14 @@ def cases_with_errors(scores: DatasetScores) -> list[Case]:
     return [case for case in cases if case.errors]
 
 
-def draw_case(sample: Sample, prediction: SavedPrediction, blobs: Blobs, salient: bool) -> Pixels:
-    """The picture of one case, in the colours of `key_to`."""
+def draw_case(
+    sample: Sample, prediction: SavedPrediction, blobs: Blobs, salient: bool, kinds: Sequence[str] = ()
+) -> Pixels:
+    """The picture of one case, in the colours of `key_to`. `kinds` are those that were scored apart."""
     probabilities = prediction.load_map(blobs)
     if probabilities is not None:
         return illustrate(sample, blobs, probabilities, salient=salient)
-    return with_marks(sample, blobs, box_errors(prediction.boxes, sample.boxes))
+    return with_marks(sample, blobs, box_errors(prediction.boxes, sample.boxes, kinds))
 
 
 def key_to(scores: DatasetScores) -> Key:
@@ -80,23 +79,13 @@ def gallery_of(title: str, scores: DatasetScores, read_picture: Callable[[int], 
     )
 
 
-def box_errors(predicted: Sequence[Box], truth: Sequence[Box]) -> list[Mark]:
+def box_errors(predicted: Sequence[Box], truth: Sequence[Box], kinds: Sequence[str] = ()) -> list[Mark]:
     """A mark for each hit, miss and false alarm that the scores count. Errors come last, so that they lie on top."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and needed only for boxes
-
-    kept = [box for box in predicted if box.kept]
-    (outcomes,) = match(kept, truth, IOU_THRESHOLDS[:1])
-    hits = [box for box, outcome in zip(kept, outcomes, strict=True) if outcome == HIT]
-    false_alarms = [box for box, outcome in zip(kept, outcomes, strict=True) if outcome == FALSE_ALARM]
-    # Each hit accounts for one labelled object, and those left over were missed.
-    objects = [box for box in truth if not box.crowd]
-    overlaps = ious(corners_of(hits), corners_of(objects))
-    _, found = linear_sum_assignment(np.where(overlaps >= IOU_THRESHOLDS[0], 1 + overlaps, 0), maximize=True)
-    misses = [box for position, box in enumerate(objects) if position not in found]
+    matched = match_kept(predicted, truth, kinds=kinds)
     return [
-        *(Mark(box.xyxy, TRUTH, faint=True) for box in hits),
-        *(Mark(box.xyxy, MISSED) for box in misses),
-        *map(mark_of, false_alarms),
+        *(Mark(box.xyxy, TRUTH, faint=True) for box in matched.hits),
+        *(mark_of(box, MISSED, named=bool(kinds)) for box in matched.missed),
+        *(mark_of(box, named=bool(kinds)) for box in matched.false_alarms),
     ]
 
 

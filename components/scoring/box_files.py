@@ -2,58 +2,66 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from camoflow.components.datasets.formats.coco import CocoImage
 from camoflow.components.datasets.ingest.image_index import ImageIndex
+from camoflow.components.datasets.label_names import Labels, as_labels
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics.boxes import COCO_LIMIT, BoxScore, ranking_limit, score_boxes, summarise_boxes
-from camoflow.components.metrics.means import mean_by_name
+from camoflow.components.metrics.boxes import (
+    COCO_LIMIT,
+    of_kind,
+    ranking_limit,
+    score_boxes,
+    summarise_boxes,
+    summarise_kinds,
+)
 from camoflow.components.scoring.box_sources import Truth, read_predictions, read_truth
-from camoflow.components.scoring.evaluation import Metrics
 from camoflow.components.scoring.scored import Scored, sets_by_folder
 
-_Pair = tuple[list[Box], list[Box]]  # one image's predicted and true boxes of one class
+_Pair = tuple[Sequence[Box], Sequence[Box]]  # one image's predicted and true boxes
 
 
-def score_coco(predictions: Path, truth: Path, label: str | None) -> Scored:
+def score_coco(predictions: Path, truth: Path, label: Labels) -> Scored:
     """Score a file of predicted boxes.
 
     Args:
         predictions: A COCO file, or a list of COCO results.
         truth: A COCO file, or a folder with box labels.
-        label: The one class to score. By default every true class is, and each metric is their mean, as in COCO.
+        label: The class or classes to score, by default every true one. Each metric is their mean, as in COCO.
     """
     labelled = read_truth(truth)
     predicted = read_predictions(predictions, labelled)
     found, findings = _by_true_image(predicted, labelled.images)
     if not found:
         raise CamoflowError(f"No image in '{predictions}' has the name of one in '{truth}'.")
-    classes = _classes(labelled.images, predicted, label)
-    pairs: dict[str, dict[str, _Pair]] = {}  # by class, and then by image
-    for true_label, predicted_label in classes.items():
-        pairs[true_label] = {
-            image.file_name: (_of(found.get(image.file_name, ()), predicted_label), _of(image.boxes, true_label))
-            for image in labelled.images
-        }
-    scores = _score(pairs)
-    names = [image.file_name for image in labelled.images]
+    chosen = as_labels(label)
+    classes = _classes(labelled.images, predicted, chosen)
+    kinds = list(classes)
+    pairs = {
+        image.file_name: (_renamed(found.get(image.file_name, ()), classes), image.boxes) for image in labelled.images
+    }
+    scores = {name: score_boxes(*pair, kinds=kinds) for name, pair in pairs.items()}
 
-    metrics = _mean_over_classes(scores, names)
-    findings += _class_findings(predictions.name, predicted, classes, is_chosen=label is not None)
-    findings += _limit_findings(pairs)
-    if any(len(score.scores) > COCO_LIMIT for by_image in scores.values() for score in by_image.values()):
-        as_in_coco = _mean_over_classes(_score(pairs, COCO_LIMIT), names)
+    metrics = summarise_boxes(list(scores.values()))
+    findings += _class_findings(predictions.name, predicted, classes, is_chosen=bool(chosen))
+    findings += _limit_findings(pairs, kinds)
+    if any(len(own.scores) > COCO_LIMIT for score in scores.values() for own in score.by_kind.values()):
+        as_in_coco = summarise_boxes([score_boxes(*pair, limit=COCO_LIMIT, kinds=kinds) for pair in pairs.values()])
         metrics |= {f"{name}_at_{COCO_LIMIT}": as_in_coco[name] for name in ("ap50", "ap")}
+    by_set = {}
+    for test_set, names in _sets(labelled).items():
+        by_set[test_set] = {"images": len(names), **summarise_boxes([scores[name] for name in names])}
     return Scored(
-        images=len(names),
+        images=len(scores),
         metrics=metrics,
         findings=(*labelled.findings, *findings),
-        per_image={name: _sum([by_image[name] for by_image in scores.values()]) for name in names},
-        by_class={name: _class_metrics(list(by_image.values())) for name, by_image in scores.items()},
-        by_set={name: {"images": len(own), **_mean_over_classes(scores, own)} for name, own in _sets(labelled).items()},
+        per_image={name: score.metrics for name, score in scores.items()},
+        by_class=summarise_kinds(list(scores.values())),
+        by_set=by_set,
     )
 
 
@@ -77,14 +85,15 @@ def _by_true_image(
     return found, findings
 
 
-def _classes(labelled: Sequence[CocoImage], predicted: Sequence[CocoImage], label: str | None) -> dict[str, str]:
+def _classes(labelled: Sequence[CocoImage], predicted: Sequence[CocoImage], chosen: Sequence[str]) -> dict[str, str]:
     """Each true label to score, with the predicted label that answers it."""
     true_labels, predicted_labels = _labels_in(labelled), _labels_in(predicted)
-    if label is not None and true_labels and label not in true_labels:
-        raise unknown("label", label, true_labels)
-    wanted = [label] if label else true_labels or predicted_labels or ["object"]
+    for label in chosen:
+        if true_labels and label not in true_labels:
+            raise unknown("label", label, true_labels)
+    wanted = chosen or true_labels or predicted_labels or ["object"]
     share_names = not set(predicted_labels).isdisjoint(true_labels)
-    if share_names or not predicted_labels or not (true_labels or label):
+    if share_names or not predicted_labels or not (true_labels or chosen):
         return {name: name for name in wanted}
     if len(predicted_labels) > 1:
         raise CamoflowError(
@@ -101,27 +110,10 @@ def _labels_in(images: Sequence[CocoImage]) -> list[str]:
     return sorted({box.label for image in images for box in image.boxes})
 
 
-def _of(boxes: Sequence[Box], label: str) -> list[Box]:
-    return [box for box in boxes if box.label == label]
-
-
-def _score(pairs: dict[str, dict[str, _Pair]], limit: int | None = None) -> dict[str, dict[str, BoxScore]]:
-    scores = {}
-    for label, by_image in pairs.items():
-        scores[label] = {name: score_boxes(predicted, truth, limit) for name, (predicted, truth) in by_image.items()}
-    return scores
-
-
-def _mean_over_classes(scores: dict[str, dict[str, BoxScore]], names: Sequence[str]) -> Metrics:
-    return mean_by_name([summarise_boxes([by_image[name] for name in names]) for by_image in scores.values()])
-
-
-def _class_metrics(scores: Sequence[BoxScore]) -> Metrics:
-    return {"objects": sum(score.objects for score in scores), **summarise_boxes(scores)}
-
-
-def _sum(scores: Sequence[BoxScore]) -> Metrics:
-    return {name: sum(score.metrics[name] for score in scores) for name in scores[0].metrics}
+def _renamed(predicted: Sequence[Box], classes: dict[str, str]) -> list[Box]:
+    """The boxes that answer one of `classes`, under its true label."""
+    true_label_of = {answer: true_label for true_label, answer in classes.items()}
+    return [replace(box, label=true_label_of[box.label]) for box in predicted if box.label in true_label_of]
 
 
 def _sets(truth: Truth) -> dict[str, list[str]]:
@@ -150,10 +142,11 @@ def _class_findings(
     return findings
 
 
-def _limit_findings(pairs: dict[str, dict[str, _Pair]]) -> list[Finding]:
+def _limit_findings(pairs: dict[str, _Pair], labels: Sequence[str]) -> list[Finding]:
     findings = []
-    for label, by_image in pairs.items():
-        for name, (predicted, truth) in by_image.items():
+    for label in labels:
+        for name, pair in pairs.items():
+            predicted, truth = (of_kind(boxes, label) for boxes in pair)
             if len(predicted) <= COCO_LIMIT:
                 continue
             counted = min(len(predicted), ranking_limit(truth))

@@ -8,7 +8,7 @@ from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.imaging.images import Pixels, decode_image
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics.boxes import score_boxes, summarise_boxes
+from camoflow.components.metrics.boxes import score_boxes, summarise_boxes, summarise_kinds
 from camoflow.components.metrics.masks import (
     MaskScore,
     at_mask_size,
@@ -19,6 +19,7 @@ from camoflow.components.metrics.masks import (
     without_void,
 )
 from camoflow.components.scoring.flagged_objects import count_flagged_objects, summarise_flagged
+from camoflow.components.scoring.thresholds import ThresholdRow
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
 
@@ -52,6 +53,10 @@ class DatasetScores(Scores):
     leaked: dict[str, str]  # sample → what gave it away
     per_image: dict[str, Metrics] = field(repr=False)
     unchecked: dict[str, str] = field(default_factory=dict)  # sample → why it may be a leak; these are left out too
+    # The counts and metrics of each kind, if a detector has several. `metrics` is then their mean.
+    by_class: dict[str, dict[str, int | float]] = field(default_factory=dict)
+    by_threshold: dict[str, list[ThresholdRow]] = field(default_factory=dict, repr=False)  # of a detector, by kind
+    unscored_classes: tuple[str, ...] = ()  # kinds that the detector finds, but that the data has no label of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,11 +125,20 @@ def _summarise_maps(measured: Sequence[_MeasuredMap]) -> Metrics:
     return benchmark | summarise_flagged([result.flagged_shares for result in measured])
 
 
-def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaks: Leaks) -> DatasetScores:
-    """Score a detector's boxes, given in the order of `samples`. `leaks` are left out of the headline."""
+def score_detections(
+    samples: Sequence[Sample], predicted: Sequence[SavedPrediction], leaks: Leaks, kinds: Sequence[str] = ()
+) -> DatasetScores:
+    """Score a detector's boxes.
+
+    Args:
+        samples: The test samples, with boxes.
+        predicted: The boxes for each sample, in the same order.
+        leaks: The samples to leave out of the headline.
+        kinds: The labels to score apart. Without any, labels are not compared.
+    """
     scores = {}
     for sample, prediction in zip(samples, predicted, strict=True):
-        scores[sample.name] = score_boxes(prediction.boxes, sample.boxes)
+        scores[sample.name] = score_boxes(prediction.boxes, sample.boxes, kinds=kinds)
     unseen = [score for name, score in scores.items() if leaks.is_clean(name)]
     return DatasetScores(
         images=len(unseen),
@@ -133,6 +147,7 @@ def score_detections(samples: Sequence[Sample], predicted: Sequence[SavedPredict
         leaked=leaks.found,
         per_image={name: score.metrics for name, score in scores.items()},
         unchecked=leaks.unchecked,
+        by_class=summarise_kinds(unseen),
     )
 
 

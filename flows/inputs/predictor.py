@@ -1,24 +1,28 @@
 """What MODEL means to every command: a registered model, or a method that needs no training."""
 
+import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from camoflow.components.architectures import architecture_fingerprint, known_architectures, model_class
 from camoflow.components.datasets.leaks import Leaks, find_leaks
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import encode_png
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.scoring.evaluation import SavedPrediction
+from camoflow.components.scoring.thresholds import Threshold, check_threshold, kept_at
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.resumable import Work, run_in_shards
 from camoflow.flows.execution.dask_cluster import has_cluster
 from camoflow.flows.execution.workers import on_workers
 from camoflow.flows.recipes.component_settings import blank_model
+from camoflow.infra.store.journal import StoredJournal
 from camoflow.infra.store.traces import WithTraces
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
 from camoflow.infra.tracking.runs import Tracker
@@ -44,6 +48,26 @@ class Predictor:
     load: Callable[[], "Model[Any]"]
     load_seen: Callable[[], Sequence[Sample]] = tuple
     registered: RegisteredModel | None = None
+    kinds: tuple[str, ...] = ()  # of a detector that tells several apart
+    own_threshold: float | None = None  # of a detector
+    chosen_threshold: Threshold | None = None  # a user's, which replaces that
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names that a detector's boxes can have."""
+        return self.kinds or (str(self.parameters.get("label")),)
+
+    def with_threshold(self, threshold: Threshold | None) -> Self:
+        """The same model, keeping the boxes that reach `threshold`. Its stored predictions stay valid."""
+        if threshold is None:
+            return self
+        self.require_detector("--threshold")
+        check_threshold(threshold, self.labels)
+        return replace(self, chosen_threshold=threshold)
+
+    def require_detector(self, option: str) -> None:
+        if self.task != "boxes":
+            raise CamoflowError(f"{option} is for detectors, and {self.reference} gives maps. Leave it out.")
 
     @cached_property
     def model(self) -> "Model[Any]":
@@ -60,10 +84,19 @@ class Predictor:
     def on_samples(self, samples: Sequence[Sample]) -> list[SavedPrediction]:
         """A prediction for each sample, in order."""
         jobs = {sample.identity: sample for sample in samples}
-        journal = self.workspace.store.journal(digest("predict", self.key), SavedPrediction)
-        predictions, _ = run_in_shards(jobs, self._predict, journal, "Predicting", _SHARD_SIZE)
-        by_identity = dict(zip(jobs, predictions, strict=True))
+        predictions, _ = run_in_shards(jobs, self._predict, self._journal, "Predicting", _SHARD_SIZE)
+        by_identity = {}
+        for identity, prediction in zip(jobs, predictions, strict=True):
+            by_identity[identity] = replace(prediction, boxes=kept_at(prediction.boxes, self.chosen_threshold))
         return [by_identity[sample.identity] for sample in samples]
+
+    def stored_boxes(self) -> dict[str, tuple[Box, ...]]:
+        """What a detector has found in stored samples so far, by their identity, and at its own threshold."""
+        return {identity: prediction.boxes for identity, prediction in self._journal.load().items()}
+
+    @property
+    def _journal(self) -> StoredJournal[SavedPrediction]:
+        return self.workspace.store.journal(digest("predict", self.key), SavedPrediction)
 
     def _predict(self, samples: Sequence[Sample]) -> Iterable[SavedPrediction]:
         if not has_cluster():
@@ -103,22 +136,26 @@ def open_registered(registry: Registry, model: RegisteredModel, device: str, bac
 
         return load_checkpoint(registry.checkpoint(model), choose_device(device), backbone)
 
+    training = registry.client.get_run(model.run_id).data
     return Predictor(
         workspace=registry.workspace,
         name=model.name,
         reference=model.reference,
         task=model.task,
         key=digest(model.run_id, architecture_fingerprint(model.architecture)),
-        parameters=registry.client.get_run(model.run_id).data.params,
+        parameters=training.params,
         device=device,
         load=load,
         load_seen=lambda: registry.files_of(model).training_data().samples,
         registered=model,
+        kinds=tuple(json.loads(training.params.get("kinds", "[]"))),
+        own_threshold=training.metrics.get("threshold"),
     )
 
 
 def _open_method(workspace: Workspace, architecture: str, device: str, settings: dict[str, Any]) -> Predictor:
     from camoflow.components.devices import choose_device
+    from camoflow.components.discovery.detector import Detector
 
     if model_class(architecture).needs_training:
         raise CamoflowError(
@@ -134,6 +171,8 @@ def _open_method(workspace: Workspace, architecture: str, device: str, settings:
         parameters={"architecture": architecture, **asdict(model.settings)},
         device=device,
         load=lambda: model,
+        kinds=tuple(model.settings.kinds) if isinstance(model, Detector) else (),
+        own_threshold=float(model.threshold) if isinstance(model, Detector) else None,
     )
 
 

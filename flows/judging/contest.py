@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.reviews import is_rejected
 from camoflow.components.datasets.sample import Dataset, Sample
+from camoflow.components.reports.wording import listed
 from camoflow.components.scoring.evaluation import DatasetScores, Scores
 from camoflow.components.scoring.promotion import Paired, per_photo
 from camoflow.flows.inputs.predictor import Predictor
 from camoflow.flows.inputs.publishing import rejected
-from camoflow.flows.judging.scores import score_dataset
+from camoflow.flows.judging.scores import Truth, score_dataset
 from camoflow.infra.store.traces import WithTraces
 from camoflow.infra.workspace import Workspace
 
@@ -39,9 +40,16 @@ class Rivals:
     def know_salient_photos(self) -> bool:
         return any(sample.is_negative for sample in (*self.new.seen, *self.old.seen))
 
+    @property
+    def difference_in_kinds(self) -> str | None:
+        """In words, if they find different kinds. Neither is then better, as each does another job."""
+        if set(self.new.kinds) == set(self.old.kinds):
+            return None
+        return f"{self.old.reference} finds {listed(self.old.labels)}, and the new version {listed(self.new.labels)}"
+
     def validation_photos(self, salient: bool = False) -> list[Sample]:
         """The new model's; or if it has none, the old one's, unless those are labelled for something else."""
-        same_label = self.new.parameters.get("label") == self.old.parameters.get("label")
+        same_label = set(self.new.labels) == set(self.old.labels)
         of_old = validation_photos(self.old, salient) if same_label else []
         return validation_photos(self.new, salient) or of_old
 
@@ -67,7 +75,8 @@ class Rivals:
         if not usable:
             return Contest((), _NO_SCORES, _NO_SCORES)
         dataset = Dataset("boxes" if self.new.task == "boxes" else "masks", tuple(usable.values()))
-        new, old = (score_dataset(self.workspace, rival, dataset, salient) for rival in (self.new, self.old))
+        truth = Truth(dataset, self.new.kinds)
+        new, old = (score_dataset(self.workspace, rival, truth, salient) for rival in (self.new, self.old))
         return Contest(dataset.samples, new, old)
 
 

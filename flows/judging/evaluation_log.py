@@ -24,7 +24,7 @@ _SCORES = TypeAdapter(dict[str, DatasetScores])
 
 
 def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores, salient: bool) -> None:
-    """One test set's metrics, a table of each image's, and pictures of the worst cases."""
+    """One test set's metrics, tables of each image's and each threshold's, and pictures of the worst cases."""
     label = _as_metric_name(test.label)
     run.log_dataset(test.entry, "salient" if salient else "test")
     headline = headline_metrics(label, scores.metrics)
@@ -33,14 +33,19 @@ def log_scores(run: Run, predictor: Predictor, test: Data, scores: DatasetScores
     metrics = {**scores.metrics, "images": scores.images, "leaked": len(scores.leaked)}
     if scores.leaked or scores.unchecked:
         metrics |= {f"all_images/{name}": value for name, value in scores.all_images.metrics.items()}
+    for kind, own in scores.by_class.items():
+        metrics |= {f"by_class/{_as_metric_name(kind)}/{name}": value for name, value in own.items()}
     run.log_metrics({f"{label}/{name}": value for name, value in metrics.items()})
     rows = [{"sample": name, **row, "leaked": scores.leaked.get(name)} for name, row in scores.per_image.items()]
     run.log_file(f"scores/{label}.csv", as_csv(rows).encode())
+    by_threshold = [{"kind": kind, **vars(row)} for kind, table in scores.by_threshold.items() for row in table]
+    if by_threshold:
+        run.log_file(f"thresholds/{label}.csv", as_csv(by_threshold).encode())
     _log_worst_cases(run, predictor, test, scores, salient)
 
 
 def save_results(run: Run, predictor: Predictor, scores: dict[str, DatasetScores]) -> None:
-    noun = predictor.parameters.get("label")
+    noun = None if predictor.kinds else predictor.parameters.get("label")
     answers = [f"{label}: {dataset_answer(found, str(noun) if noun else None)}" for label, found in scores.items()]
     run.describe("\n".join(f"- {markdown_text(answer)}" for answer in answers))
     run.log_file(_RESULTS, _SCORES.dump_json(scores))
@@ -80,7 +85,7 @@ def _log_worst_cases(run: Run, predictor: Predictor, test: Data, scores: Dataset
     by_name = {sample.name: sample for sample in test.dataset.samples}
     samples = [by_name[case.name] for case in cases]
     pictures = [
-        draw_case(sample, prediction, predictor.workspace.store.blobs, salient)
+        draw_case(sample, prediction, predictor.workspace.store.blobs, salient, kinds=list(scores.by_class))
         for sample, prediction in zip(samples, predictor.on_samples(samples), strict=True)
     ]
     sheet = sheet_of_cases(cases, pictures, key_to(scores))

@@ -58,12 +58,14 @@ def _judge(
     generated = [open_data(workspace, data).dataset for data in fixed_variants]
     variants = [sample for dataset in generated for sample in dataset.samples if sample.edits]
     metric = "errors" if candidate.task == "boxes" else "s_measure"
+    advice = f"`camoflow promote {candidate.reference}` replaces it"
     try:
         rivals = Rivals(workspace, new, open_registered(registry, champion, device))
+        if rivals.difference_in_kinds:
+            return Judgement(False, f"{rivals.difference_in_kinds}, so the two cannot be compared; {advice}")
         scores = rivals.on_unseen([*real, *variants]).paired(metric)
         salient = rivals.on_unseen(rivals.validation_photos(salient=True), salient=True).paired("salient_flagged")
     except CodeChanged:
-        advice = f"`camoflow promote {candidate.reference}` replaces it"
         return Judgement(False, f"the code of {champion.reference} has changed, so it cannot be run; {advice}")
     return judge(metric, metric == "s_measure", scores, salient if rivals.know_salient_photos else None)
 

@@ -90,6 +90,8 @@ def _compare(
         rivals = Rivals(
             workspace, open_registered(registry, candidate, device), open_registered(registry, previous, device)
         )
+        if rivals.difference_in_kinds:
+            return unjudged(rivals.difference_in_kinds)
         contest, which = rivals.on_unseen(rivals.validation_photos()), "that neither trained on"
         if not contest.samples:
             contest, which = rivals.on_training_photos(), "that the new version trained on"
@@ -108,6 +110,9 @@ def _headline(scores: DatasetScores, salient: DatasetScores) -> dict[str, float]
     metrics = {name: value for name, value in scores.all_images.metrics.items() if name in ("s_measure", "ap50")}
     if "s_measure" not in metrics:
         metrics["errors"] = int(sum(row["errors"] for row in scores.per_image.values()))
+    for kind, own in scores.by_class.items():
+        if "ap50" in own:
+            metrics[f"ap50 of {kind}"] = own["ap50"]
     if "salient_flagged" in salient.all_images.metrics:
         metrics["salient_flagged"] = salient.all_images.metrics["salient_flagged"]
     return metrics

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from time import sleep
 from urllib.parse import quote
 
+from camoflow.components.datasets.label_names import Labels, as_labels
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.components.support.hashing import digest
@@ -15,7 +16,7 @@ from camoflow.flows.execution.signals import ALL_STOPS, interrupted_once
 from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.predictor import Predictor, open_model
-from camoflow.flows.judging.scores import score_dataset, truth_for
+from camoflow.flows.judging.scores import Truth, score_dataset, truth_for
 from camoflow.infra.services.lifecycle import running
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.viewer.fields import GENERATED, ORIGINAL
@@ -41,7 +42,7 @@ def browse(
     workspace: Workspace,
     data: Source,
     models: Sequence[str] = (),
-    label: str | None = None,
+    label: Labels = None,
     serve: bool = True,
     device: str = "auto",
 ) -> Browsed:
@@ -50,7 +51,7 @@ def browse(
     Args:
         data: a stored dataset or a folder.
         models: those whose predictions are shown. Without any, the ones that were shown last stay.
-        label: the class of the dataset's boxes that a detector is judged against.
+        label: the class of the dataset's boxes that a detector is judged against, or several of its kinds.
         serve: run the App until Ctrl-C, and then store the reviews.
         device: where predictions that are not stored yet are made.
 
@@ -62,7 +63,7 @@ def browse(
     opened_models = [open_model(workspace, model, device) for model in models]
     predictors = {predictor.reference: predictor for predictor in opened_models}
     model_keys = [(reference, predictor.key) for reference, predictor in predictors.items()]
-    key = digest(code_fingerprint(build_view), opened.entry.version, model_keys, label)
+    key = digest(code_fingerprint(build_view), opened.entry.version, model_keys, as_labels(label))
 
     with interrupted_once(ALL_STOPS if serve else ()), connected(workspace) as database_uri:
         name = build_view(
@@ -92,7 +93,7 @@ def _serve(workspace: Workspace, database_uri: str, name: str) -> None:
 
 
 @uses_store
-def _rows(workspace: Workspace, dataset: Dataset, predictors: Mapping[str, Predictor], label: str | None) -> list[Row]:
+def _rows(workspace: Workspace, dataset: Dataset, predictors: Mapping[str, Predictor], label: Labels) -> list[Row]:
     """A row for each sample and each rejected candidate. In generated data, its original stands beside it."""
     candidates = [*dataset.samples, *dataset.rejected]
     by_name = {sample.name: sample for sample in dataset.samples}
@@ -122,21 +123,21 @@ def _original_of(sample: Sample, by_name: Mapping[str, Sample]) -> Sample:
     return replace(by_name.get(sample.original or "", sample), note=None)
 
 
-def _results(workspace: Workspace, predictor: Predictor, dataset: Dataset, label: str | None) -> dict[str, Result]:
+def _results(workspace: Workspace, predictor: Predictor, dataset: Dataset, label: Labels) -> dict[str, Result]:
     """By the sample's name."""
     is_labelled = dataset.kind == predictor.task
-    if is_labelled:
-        dataset = truth_for(predictor, dataset, label)
-    scores = score_dataset(workspace, predictor, dataset).per_image if is_labelled else {}
+    truth = truth_for(predictor, dataset, label) if is_labelled else Truth(dataset)
+    scores = score_dataset(workspace, predictor, truth).per_image if is_labelled else {}
     leaks = predictor.leaks_in(dataset.samples).found
     predictions = _without_faint_boxes(predictor.on_samples(dataset.samples))
     results = {}
-    for sample, prediction in zip(dataset.samples, predictions, strict=True):
+    for sample, prediction in zip(truth.dataset.samples, predictions, strict=True):
         results[sample.name] = Result(
             prediction=prediction,
             scores=scores.get(sample.name, {}),
             leak=leaks.get(sample.name),
             truth=sample.boxes if is_labelled and dataset.kind == "boxes" else None,
+            kinds=truth.kinds if is_labelled else predictor.kinds,
         )
     return results
 

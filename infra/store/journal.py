@@ -21,15 +21,18 @@ class StoredJournal(Generic[Result]):
         self.folder = f"journals/{key[:32]}"
         self.shard_type: TypeAdapter[dict[str, Result]] = TypeAdapter(dict[str, result_type])  # type: ignore[valid-type]
 
-    def load(self, keys: Collection[str]) -> dict[str, Result]:
-        """Results whose files are damaged are left out. Doing their work again is what restores those files."""
+    def load(self, keys: Collection[str] | None = None) -> dict[str, Result]:
+        """The results with these keys, by default all.
+
+        Those whose files are damaged are left out. Doing their work again is what restores those files.
+        """
         results: dict[str, Result] = {}
         saved_at: dict[str, float] = {}
         for shard in sorted(self.storage.listing(self.folder), key=lambda shard: shard.modified):
             # A lost or damaged shard only costs doing its work again.
             with suppress(FileNotFoundError, ValidationError):
                 for key, result in self.shard_type.validate_json(self.storage.read(shard.key)).items():
-                    if key in keys:
+                    if keys is None or key in keys:
                         results[key] = result
                         saved_at |= dict.fromkeys(_blobs_of(result), shard.modified)
         damaged = self.blobs.damaged_among(saved_at)

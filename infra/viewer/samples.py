@@ -9,12 +9,11 @@ import numpy as np
 from camoflow.components.datasets.blobs import load_added, load_mask
 from camoflow.components.datasets.export import whole_file
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.imaging.boxes import corners_of, ious
 from camoflow.components.imaging.images import Mask, encode_png
 from camoflow.components.imaging.location import location_of
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics import boxes as box_metrics
+from camoflow.components.metrics.boxes import Matched, match_kept, of_kind
 from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.infra.viewer import fields
 from camoflow.infra.viewer.documents import Document, detections_field, new_detection, new_label
@@ -22,11 +21,6 @@ from camoflow.infra.viewer.fields import ModelFields
 from camoflow.infra.viewer.media import cache_file
 from camoflow.infra.workspace import Workspace
 
-_OUTCOMES = {
-    box_metrics.HIT: fields.HIT,
-    box_metrics.FALSE_ALARM: fields.FALSE_ALARM,
-    box_metrics.IGNORED: fields.IN_A_CROWD,
-}
 _NOTABLE_SHARE = 0.05  # of an added object
 _MAX_OUTLINES = 100  # a noisy mask has thousands of specks
 _OUTLINE_TOLERANCE = 0.001  # of the photo's longer side
@@ -40,6 +34,7 @@ class Result:
     scores: Mapping[str, float]
     leak: str | None
     truth: Sequence[Box] | None = None  # what its boxes are judged against
+    kinds: Sequence[str] = ()  # those that are judged or counted apart
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,38 +114,48 @@ def _outlined(mask: Mask) -> Document:
 
 def _model_fields(workspace: Workspace, sample: Sample, model: ModelFields, result: Result) -> Document:
     prediction = result.prediction
-    kept = [box for box in prediction.boxes if box.kept]
-    document: Document = {}
-    if result.truth is None:
-        outcomes = [fields.FOUND] * len(kept)
-    else:
-        outcomes = [_OUTCOMES[outcome] for outcome in box_metrics.match(kept, result.truth)[0]]
-        missed = _missed(kept, result.truth)
-        document[model.missed] = detections_field(new_detection(box, sample, outcome=fields.MISSED) for box in missed)
-    # The App draws in this order, so the boxes that count lie on top.
-    detections = [
-        new_detection(box, sample, outcome=fields.UNDER_THRESHOLD) for box in prediction.boxes if not box.kept
-    ]
-    detections += [new_detection(box, sample, outcome=outcome) for box, outcome in zip(kept, outcomes, strict=True)]
-    document[model.boxes] = detections_field(detections)
+    matched = match_kept(prediction.boxes, result.truth, kinds=result.kinds) if result.truth is not None else None
+
+    def as_detections(boxes: Sequence[Box], outcome: str) -> list[Document]:
+        detections = []
+        for box in boxes:
+            attributes = {fields.OUTCOME: outcome}
+            if result.kinds:
+                attributes[fields.KIND_AND_OUTCOME] = f"{box.label}: {outcome}"
+            detections.append(new_detection(box, sample, **attributes))
+        return detections
+
+    by_outcome = _by_outcome(prediction.boxes, matched)
+    detections = [detection for outcome, boxes in by_outcome.items() for detection in as_detections(boxes, outcome)]
+    document: Document = {model.boxes: detections_field(detections)}
+    if matched:
+        document[model.missed] = detections_field(as_detections(matched.missed, fields.MISSED))
     if prediction.map:
         file = cache_file(workspace, workspace.store.blobs.read(prediction.map), ".png")
         document[model.map] = new_label("Heatmap", map_path=file, range=[0, 255])
     for metric, name in model.scores.items():
         document[name] = result.scores.get(metric)
-    document[model.result] = _in_words(result.scores)
+    document[model.result] = _in_words(result.scores) or _counts_in_words(by_outcome[fields.FOUND], result.kinds)
     return document
 
 
-def _missed(kept: Sequence[Box], truth: Sequence[Box]) -> list[Box]:
-    """The objects that no box was matched to, by the scores' own matching: surer boxes choose first."""
-    unmatched = [box for box in truth if not box.crowd]
-    for box in sorted(kept, key=lambda box: -(box.score or 0)):
-        overlaps = ious(corners_of([box]), corners_of(unmatched))[0]
-        if overlaps.max(initial=0) >= box_metrics.IOU_THRESHOLDS[0]:
-            last_of_the_best = np.flatnonzero(overlaps == overlaps.max())[-1]
-            del unmatched[last_of_the_best]
-    return unmatched
+def _by_outcome(boxes: Sequence[Box], matched: Matched | None) -> dict[str, list[Box]]:
+    """The App draws in this order, so the boxes that count lie on top. Those that nothing judges are only found."""
+    matched = matched or Matched()
+    judged = {*matched.hits, *matched.false_alarms, *matched.ignored}
+    return {
+        fields.UNDER_THRESHOLD: [box for box in boxes if not box.kept],
+        fields.FOUND: [box for box in boxes if box.kept and box not in judged],
+        fields.IN_A_CROWD: matched.ignored,
+        fields.HIT: matched.hits,
+        fields.FALSE_ALARM: matched.false_alarms,
+    }
+
+
+def _counts_in_words(found: Sequence[Box], kinds: Sequence[str]) -> str | None:
+    """Such as "2 can, 1 cup". The grid writes no labels on boxes, so it shows this for photos without labels."""
+    counts = {kind: len(of_kind(found, kind)) for kind in kinds}
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or None
 
 
 def _in_words(scores: Mapping[str, float]) -> str | None:

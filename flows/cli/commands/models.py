@@ -15,8 +15,12 @@ from camoflow.flows.cli.summaries.models import (
     show_trained,
 )
 from camoflow.flows.cli.summaries.scores import show_evaluation, show_scored
+from camoflow.flows.cli.thresholds import Thresholds, threshold_from
 
 _HEADING = "Models"
+_ScoredLabels = Annotated[
+    list[str] | None, Option("--label", help="Which class of boxes to score. Repeat it to choose several kinds.")
+]
 commands = Typer()
 command = commands.command(rich_help_panel=_HEADING)
 
@@ -58,14 +62,15 @@ def evaluate(
     model: options.ModelName,
     data: options.SeveralData = [],  # noqa: B006
     salient: options.Salient = None,
-    label: options.Label = None,
+    label: _ScoredLabels = None,
+    threshold: Thresholds = None,
     device: options.Device = "auto",
     backbone: options.Backbone = None,
     pairs: options.Set = None,
     json: options.Json = False,
 ) -> None:
     """Score a model and log the result to MLflow."""
-    settings = options.settings_from(pairs, label=label, backbone=backbone)
+    settings = options.settings_from(pairs, label=label, threshold=threshold_from(threshold), backbone=backbone)
     report(json, lambda: camoflow.evaluate(model, data, salient, device=device, **settings), show_evaluation)
 
 
@@ -75,25 +80,33 @@ def predict(
     path: Annotated[str, Argument(help="An image, a video, or a folder of them.")],
     out: options.Out,
     every: options.Every = None,
+    threshold: Thresholds = None,
+    format: Annotated[str | None, Option(help="coco or yolo: also write the kept boxes for a labelling tool.")] = None,
     device: options.Device = "auto",
     backbone: options.Backbone = None,
     pairs: options.Set = None,
     json: options.Json = False,
 ) -> None:
     """Write masks, overlays and tables of objects for any images."""
-    settings = options.settings_from(pairs, backbone=backbone, every=every)
-    report(json, lambda: camoflow.predict(model, path, out, device, **settings), show_predicted)
+    settings = options.settings_from(
+        pairs, backbone=backbone, every=every, threshold=threshold_from(threshold), format=format
+    )
+    report(
+        json,
+        lambda: camoflow.predict(model, path, out, device, **settings),
+        lambda predicted: show_predicted(predicted, format),
+    )
 
 
 @command
 def score(
     predictions: Annotated[str, Argument(help="A folder of grey maps, or a COCO file.")],
     truth: Annotated[str, Argument(help="A folder of masks or of labelled images, or a COCO file.")],
-    label: options.Label = None,
+    label: _ScoredLabels = None,
     json: options.Json = False,
 ) -> None:
     """Score anyone's saved predictions."""
-    report(json, lambda: camoflow.score(predictions, truth, label), lambda scored: show_scored(scored, label))
+    report(json, lambda: camoflow.score(predictions, truth, label), show_scored)
 
 
 @command

@@ -50,9 +50,15 @@ def show_comparison(comparison: "Comparison | None", new: str) -> None:
     say(comparison.in_words)
 
 
-def show_predicted(predicted: "Predicted | Discovered") -> None:
+def show_predicted(predicted: "Predicted | Discovered", format: str | None = None) -> None:
     show_findings(predicted.findings)
     say(f"Found {predicted.objects} objects in {predicted.images} images. The results are in {predicted.out}.")
+    if predicted.by_class:
+        say(grid(["kind", "objects"], predicted.by_class.items()))
+    if format:
+        from camoflow.components.datasets.ingest.listing import FOR_LABELLING  # `--help` must not wait for NumPy
+
+        say(f"The photos with their boxes as {format} labels are in {predicted.out / FOR_LABELLING}.")
 
 
 def show_discovered(found: "Discovered") -> None:
