@@ -1,5 +1,6 @@
 """The colours of a view, and the key that explains them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -86,7 +87,7 @@ def key_of(view: Any) -> list[KeyLine]:
         if model.map in schema:
             lines.append(KeyLine(colour, f"Fill and score: {model.reference}"))
         elif model.missed in schema and _by_value(view):
-            lines += _OUTCOMES.values()
+            lines += _outcome_lines(view, model, colour)
         else:
             lines.append(KeyLine(colour, f"Found by {model.reference}"))
     if sum(model.map in schema for model in current) > 1:
@@ -94,6 +95,24 @@ def key_of(view: Any) -> list[KeyLine]:
     if _by_value(view):
         lines += [_UNDER_THRESHOLD, *_VERDICTS.values()]
     return list(dict.fromkeys(lines))
+
+
+def _outcome_lines(view: Any, model: ModelFields, colour: str) -> list[KeyLine]:
+    """With several kinds, each line says how many boxes of each kind have that outcome."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for field in (model.boxes, model.missed):
+        paths = [f"{field}.detections.{fields.OUTCOME}", f"{field}.detections.label"]
+        counts.update(zip(*fields.every_slice(view).values(paths, unwind=True), strict=True))
+    kinds_found = {kind for outcome, kind in counts if outcome not in (fields.MISSED, None)}
+    if len(kinds_found) < 2:
+        return list(_OUTCOMES.values())
+
+    unscored = {fields.FOUND: KeyLine(colour, "Of a kind that is not scored")}
+    lines = []
+    for outcome, line in (_OUTCOMES | unscored).items():
+        by_kind = sorted(f"{kind} {count}" for (found, kind), count in counts.items() if found == outcome)
+        lines.append(KeyLine(line.colour, f"{line.meaning} ({', '.join(by_kind) or 'none'})"))
+    return lines
 
 
 def _by_value(view: Any) -> bool:
@@ -104,19 +123,26 @@ def _by_value(view: Any) -> bool:
 
 def _result_colours(view: Any, model: ModelFields, colour: str) -> dict[str, str]:
     """The colour of each text that the grid shows for a detector. If it is the only one, its errors stand out."""
-    if not view.has_field(model.missed) or not view.has_field(model.result):
+    if view.has_field(model.map) or not view.has_field(model.result):
         return {}
+    photos = fields.every_slice(view).exists(model.result)
+    if len(lineup_of(view).current) > 1 or not view.has_field(model.missed):
+        return {_matched_part(text): colour for text in photos.distinct(model.result)}
+
     columns = [model.result, model.scores["false_alarms"], model.scores["misses"]]
-    is_alone = len(lineup_of(view).current) == 1
-    colours = {}
-    for text, false_alarms, misses in zip(*fields.every_slice(view).exists(model.result).values(columns), strict=True):
-        if not is_alone:
-            colours[text] = colour
-        elif false_alarms:
-            colours[text] = _RED
+    red, others = {}, {}
+    for text, false_alarms, misses in zip(*photos.values(columns), strict=True):
+        if false_alarms:
+            red[_matched_part(text)] = _RED
         else:
-            colours[text] = _ORANGE if misses else _BLUE
-    return colours
+            others[_matched_part(text)] = _ORANGE if misses else _BLUE
+    # The first match wins, and "found 1 of 2, 1 false" matches "found 1 of 2" too.
+    return red | others
+
+
+def _matched_part(text: str) -> str:
+    """The App takes a text with commas for a list, and looks up the colours of its parts."""
+    return text.rpartition(", ")[2]
 
 
 def _model_colours(view: Any) -> list[tuple[ModelFields, str]]:

@@ -27,7 +27,6 @@ RECORD = TypeAdapter(Sample)  # reads and writes the field `record`
 
 # Attributes of boxes
 OUTCOME, ON_CROP = "outcome", "on_crop"
-KIND_AND_OUTCOME = "by_kind"  # such as "can: hit", because the sidebar counts the values of one attribute at a time
 HIT, FALSE_ALARM, IN_A_CROWD = "hit", "false alarm", "in a crowd"
 FOUND, UNDER_THRESHOLD, MISSED = "found", "under threshold", "missed"
 
@@ -156,15 +155,6 @@ def declare(view: Any, wanted: dict[str, Field]) -> None:
             for attribute, attribute_kind in ((OUTCOME, fo.StringField), (ON_CROP, fo.BooleanField)):
                 if not view.has_field(f"{name}.detections.{attribute}"):
                     view.add_sample_field(f"{name}.detections.{attribute}", attribute_kind)
-
-
-def declare_kinds(view: Any, name: str) -> None:
-    """Let the sidebar count the outcomes of each kind among the boxes of the field `name`."""
-    import fiftyone as fo
-
-    path = f"{name}.detections.{KIND_AND_OUTCOME}"
-    if not view.has_field(path):
-        view.add_sample_field(path, fo.StringField)
 
 
 def kind_of(field: Any) -> str:

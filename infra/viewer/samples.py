@@ -13,7 +13,7 @@ from camoflow.components.imaging.images import Mask, encode_png
 from camoflow.components.imaging.location import location_of
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.imaging.shapes import Box
-from camoflow.components.metrics.boxes import Matched, match_kept, of_kind
+from camoflow.components.metrics.boxes import Matched, match_kept, of_kind, score_boxes
 from camoflow.components.scoring.evaluation import SavedPrediction
 from camoflow.infra.viewer import fields
 from camoflow.infra.viewer.documents import Document, detections_field, new_detection, new_label
@@ -114,34 +114,25 @@ def _outlined(mask: Mask) -> Document:
 
 def _model_fields(workspace: Workspace, sample: Sample, model: ModelFields, result: Result) -> Document:
     prediction = result.prediction
-    matched = match_kept(prediction.boxes, result.truth, kinds=result.kinds) if result.truth is not None else None
-
-    def as_detections(boxes: Sequence[Box], outcome: str) -> list[Document]:
-        detections = []
-        for box in boxes:
-            attributes = {fields.OUTCOME: outcome}
-            if result.kinds:
-                attributes[fields.KIND_AND_OUTCOME] = f"{box.label}: {outcome}"
-            detections.append(new_detection(box, sample, **attributes))
-        return detections
-
-    by_outcome = _by_outcome(prediction.boxes, matched)
-    detections = [detection for outcome, boxes in by_outcome.items() for detection in as_detections(boxes, outcome)]
+    matched = None if result.truth is None else match_kept(prediction.boxes, result.truth, kinds=result.kinds)
+    detections = []
+    for outcome, boxes in _by_outcome(prediction.boxes, matched or Matched()).items():
+        detections += [new_detection(box, sample, outcome=outcome) for box in boxes]
     document: Document = {model.boxes: detections_field(detections)}
     if matched:
-        document[model.missed] = detections_field(as_detections(matched.missed, fields.MISSED))
+        missed = [new_detection(box, sample, outcome=fields.MISSED) for box in matched.missed]
+        document[model.missed] = detections_field(missed)
     if prediction.map:
         file = cache_file(workspace, workspace.store.blobs.read(prediction.map), ".png")
         document[model.map] = new_label("Heatmap", map_path=file, range=[0, 255])
     for metric, name in model.scores.items():
         document[name] = result.scores.get(metric)
-    document[model.result] = _in_words(result.scores) or _counts_in_words(by_outcome[fields.FOUND], result.kinds)
+    document[model.result] = _kinds_in_words(result) if result.kinds else _in_words(result.scores)
     return document
 
 
-def _by_outcome(boxes: Sequence[Box], matched: Matched | None) -> dict[str, list[Box]]:
+def _by_outcome(boxes: Sequence[Box], matched: Matched) -> dict[str, list[Box]]:
     """The App draws in this order, so the boxes that count lie on top. Those that nothing judges are only found."""
-    matched = matched or Matched()
     judged = {*matched.hits, *matched.false_alarms, *matched.ignored}
     return {
         fields.UNDER_THRESHOLD: [box for box in boxes if not box.kept],
@@ -152,10 +143,19 @@ def _by_outcome(boxes: Sequence[Box], matched: Matched | None) -> dict[str, list
     }
 
 
-def _counts_in_words(found: Sequence[Box], kinds: Sequence[str]) -> str | None:
-    """Such as "2 can, 1 cup". The grid writes no labels on boxes, so it shows this for photos without labels."""
-    counts = {kind: len(of_kind(found, kind)) for kind in kinds}
-    return ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or None
+def _kinds_in_words(result: Result) -> str | None:
+    """Such as "can: found 1 of 2, 1 false; cup: found 0 of 1", or without labels "can: 2; cup: 1"."""
+    parts = []
+    for kind in result.kinds:
+        kept = [box for box in of_kind(result.prediction.boxes, kind) if box.kept]
+        if result.truth is None:
+            words = str(len(kept)) if kept else None
+        else:
+            score = score_boxes(kept, of_kind(result.truth, kind))
+            words = _in_words(score.metrics) if score.objects or score.false_alarms else None
+        if words:
+            parts.append(f"{kind}: {words}")
+    return "; ".join(parts) or None
 
 
 def _in_words(scores: Mapping[str, float]) -> str | None:

@@ -19,7 +19,6 @@ from camoflow.infra.viewer.crops import move_tags_off_crops
 from camoflow.infra.viewer.documents import (
     Document,
     Write,
-    all_labels,
     deletion,
     insertion,
     labels_in,
@@ -168,9 +167,6 @@ def _declare_fields(view: Any, rows: Sequence[_DocumentRow], lineup: Lineup) -> 
     for model in lineup.all:
         known |= model.all
     fields.declare(view, {name: field for name, field in known.items() if name in used})
-    labels = (labelled for row in rows for document in row.values() for labelled in all_labels(document))
-    for name in {name for name, label in labels if fields.KIND_AND_OUTCOME in label}:
-        fields.declare_kinds(view, name)
 
 
 def _write_samples(

@@ -17,7 +17,7 @@ from camoflow.infra.store.reviews import reviews_of
 from camoflow.infra.viewer.connection import app_service, connected
 from camoflow.infra.workspace import Workspace
 from tests import fixed_models
-from tests.fixed_models import FALSE_ALARM, HIT, MISSED, WIDTH, write_photos
+from tests.fixed_models import FALSE_ALARM, HIT, MISSED, WIDTH, write_kinds, write_photos
 from tests.helpers import chromium, needs, wait_for, write
 
 pytestmark = [needs(find_mongod(), "MongoDB"), needs(chromium(), "Chromium")]
@@ -119,6 +119,7 @@ def test_a_detectors_hits_false_alarms_and_misses_are_seen_and_explained(window,
     camoflow.browse("labelled", ["boxes"], serve=False)
     window.open("labelled", tiles=2)
     expect(window.tiles.first).to_contain_text("found 1 of 2, 1 false")
+    expect(window.tiles.first.get_by_text("1 false")).to_have_css("background-color", f"rgb{ImageColor.getrgb(RED)}")
     window.sees("Mine")
 
     window.press("Key")
@@ -135,6 +136,17 @@ def test_a_detectors_hits_false_alarms_and_misses_are_seen_and_explained(window,
     window.press("Right", within=window.modal)
     window.sees("Marked 2 boxes as right.")
     expect(window.tiles.first).to_contain_text("right: ")
+
+
+def test_each_kind_has_its_own_hits_false_alarms_and_misses(window, tmp_path):
+    camoflow.ingest(write_kinds(tmp_path, [40, 41]), "sorted")
+    camoflow.browse("sorted", ["kinds"], serve=False)
+    window.open("sorted", tiles=2)
+    expect(window.tiles.first).to_contain_text("can: found 1 of 1, 1 false; cup: found 0 of 1")
+    window.press("Key")
+    for line in ("on a labelled object (can 2)", "on no labelled object (can 2)", "without a detection (cup 2)"):
+        window.sees(line)
+    window.sees("Of a kind that is not scored (bag 2)")
 
 
 def test_two_models_are_told_apart_and_the_popups_reject_counts(window, drawn):

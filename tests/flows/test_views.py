@@ -215,3 +215,9 @@ def test_browse_stops_on_a_signal_with_its_tags_stored(workspace, tmp_path, stop
             browsing.terminate()
     assert [review.tags for review in reviews_of(workspace.store, "scenes").values()] == [("reject",)]
     assert service_processes(workspace) == []
+
+
+def test_photos_without_labels_say_how_many_of_each_kind_were_found(fo, tmp_path):
+    camoflow.ingest(write_photos(tmp_path / "scenes", [0]), "scenes")
+    view = fo.load_dataset(camoflow.browse("scenes", ["kinds"], serve=False).dataset)
+    assert view.values("by_kinds_result") == ["bag: 1; can: 2"]
