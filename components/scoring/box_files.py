@@ -1,7 +1,7 @@
 """Anyone's COCO boxes against labelled images."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -142,7 +142,7 @@ def _class_findings(
     return findings
 
 
-def _limit_findings(pairs: dict[str, _Pair], labels: Sequence[str]) -> list[Finding]:
+def _limit_findings(pairs: Mapping[str, _Pair], labels: Sequence[str]) -> list[Finding]:
     findings = []
     for label in labels:
         for name, pair in pairs.items():
