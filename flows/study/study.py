@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from prefect.artifacts import create_markdown_artifact
 
+from camoflow.components.datasets.label_names import Labels
 from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.results import Cell
 from camoflow.components.reports.tables import Table
@@ -90,12 +91,12 @@ class Study:
             log.info("%s", trained.comparison.in_words)
         return trained.reference
 
-    def evaluate(self, model: str, /, tests: Mapping[str, str], label: str | None = None, **options: Any) -> Evaluation:
+    def evaluate(self, model: str, /, tests: Mapping[str, str], label: Labels = None, **options: Any) -> Evaluation:
         """Score `model` on `tests`, which are by their label. `options` are the other arguments of `evaluate`."""
         options |= {"label": label, "device": self.recipe.device}
         evaluation = step(f"evaluate {model}", evaluate, self.workspace, model, tests, **options)
         for test, scores in evaluation.datasets.items():
-            detail_log.info("%s on %s: %s", evaluation.model, test, dataset_answer(scores, label))
+            detail_log.info("%s on %s: %s", evaluation.model, test, dataset_answer(scores, evaluation.label))
         return evaluation
 
     def summarise(
