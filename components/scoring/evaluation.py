@@ -43,6 +43,8 @@ class SavedPrediction:
 class Scores:
     images: int
     metrics: Metrics
+    # The counts and metrics of each kind, if a detector has several. `metrics` is then their mean.
+    by_class: dict[str, dict[str, int | float]] = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,6 @@ class DatasetScores(Scores):
     leaked: dict[str, str]  # sample → what gave it away
     per_image: dict[str, Metrics] = field(repr=False)
     unchecked: dict[str, str] = field(default_factory=dict)  # sample → why it may be a leak; these are left out too
-    # The counts and metrics of each kind, if a detector has several. `metrics` is then their mean.
-    by_class: dict[str, dict[str, int | float]] = field(default_factory=dict)
     by_threshold: dict[str, list[ThresholdRow]] = field(default_factory=dict, repr=False)  # of a detector, by kind
     unscored_classes: tuple[str, ...] = ()  # kinds that the detector finds, but that the data has no label of
 
@@ -139,15 +139,16 @@ def score_detections(
     scores = {}
     for sample, prediction in zip(samples, predicted, strict=True):
         scores[sample.name] = score_boxes(prediction.boxes, sample.boxes, kinds=kinds)
+    every = list(scores.values())
     unseen = [score for name, score in scores.items() if leaks.is_clean(name)]
     return DatasetScores(
         images=len(unseen),
         metrics=summarise_boxes(unseen),
-        all_images=Scores(images=len(scores), metrics=summarise_boxes(list(scores.values()))),
+        by_class=summarise_kinds(unseen),
+        all_images=Scores(images=len(scores), metrics=summarise_boxes(every), by_class=summarise_kinds(every)),
         leaked=leaks.found,
         per_image={name: score.metrics for name, score in scores.items()},
         unchecked=leaks.unchecked,
-        by_class=summarise_kinds(unseen),
     )
 
 

@@ -85,7 +85,7 @@ def _log_worst_cases(run: Run, predictor: Predictor, test: Data, scores: Dataset
     by_name = {sample.name: sample for sample in test.dataset.samples}
     samples = [by_name[case.name] for case in cases]
     pictures = [
-        draw_case(sample, prediction, predictor.workspace.store.blobs, salient, kinds=list(scores.by_class))
+        draw_case(sample, prediction, predictor.workspace.store.blobs, salient, kinds=list(scores.all_images.by_class))
         for sample, prediction in zip(samples, predictor.on_samples(samples), strict=True)
     ]
     sheet = sheet_of_cases(cases, pictures, key_to(scores))

@@ -110,7 +110,7 @@ def _headline(scores: DatasetScores, salient: DatasetScores) -> dict[str, float]
     metrics = {name: value for name, value in scores.all_images.metrics.items() if name in ("s_measure", "ap50")}
     if "s_measure" not in metrics:
         metrics["errors"] = int(sum(row["errors"] for row in scores.per_image.values()))
-    for kind, own in scores.by_class.items():
+    for kind, own in scores.all_images.by_class.items():
         if "ap50" in own:
             metrics[f"ap50 of {kind}"] = own["ap50"]
     if "salient_flagged" in salient.all_images.metrics:

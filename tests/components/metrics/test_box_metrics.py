@@ -6,6 +6,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
+from camoflow.components.datasets.leaks import Leaks
 from camoflow.components.datasets.reviews import Review, TaggedBox, reviewed_boxes
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.errors import CamoflowError
@@ -13,6 +14,7 @@ from camoflow.components.imaging.boxes import corners_of, intersections
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import IGNORED, match, match_kept, score_boxes, summarise_boxes, summarise_kinds
 from camoflow.components.scoring.box_files import score_coco
+from camoflow.components.scoring.evaluation import SavedPrediction, score_detections
 
 
 @pytest.mark.parametrize("labels", [("a",), ("a", "b")])
@@ -112,3 +114,13 @@ def test_a_detectors_own_label_answers_the_class_that_is_asked_for(tmp_path):
     assert [score_coco(*files, label).metrics["ap50"] for label in ("can", "cup")] == [1, 0]
     with pytest.raises(CamoflowError, match="--label"):
         score_coco(*files, None)
+
+
+def test_each_kind_is_scored_both_without_and_with_what_the_model_has_seen():
+    can = Box((0, 0, 9, 9), "can")
+    samples = [
+        Sample(name=name, image=name, suffix=".png", width=9, height=9, thumbprint="", boxes=(can,)) for name in "ab"
+    ]
+    predicted = [SavedPrediction(boxes=(can,)), SavedPrediction()]
+    scores = score_detections(samples, predicted, Leaks({"a": "seen"}), kinds=("can", "cup"))
+    assert (scores.by_class["can"]["recall"], scores.all_images.by_class["can"]["recall"]) == (0, 0.5)
