@@ -6,39 +6,52 @@ An example is a photo with the box of one object in it and, once prepared, that 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError, require, unknown
-from camoflow.components.imaging.compositing import composite, cut_out
+from camoflow.components.imaging.compositing import cut_out
 from camoflow.components.imaging.images import Pixels
-from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.pseudo.example_masks import given_mask
 from camoflow.components.support.hashing import digest
 
 DEFAULT_SHOTS = 10
-MAX_EXAMPLES = 100
+MAX_EXAMPLES = 100  # of each kind
+DEFAULT_LABEL = "object"
 
 # A box is a poor example if it is smaller than this, or nearer to the frame than this, in pixels.
 _MIN_GOOD_SIDE = 15
 _MIN_GOOD_CLEARANCE = 2
-_SHEET_GREY = 200
 
 
 @dataclass(frozen=True)
 class Materials:
-    """What is wanted, what is not, and where. Once prepared, every sample has a mask."""
+    """What is wanted, what is not, and where.
 
-    label: str
+    Once prepared, every example and look-alike has one box. One whose cut-out failed has no mask, and is never pasted.
+    """
+
+    label: str  # of all examples, unless there are `kinds`
     examples: tuple[Sample, ...]
     look_alikes: tuple[Sample, ...]
     scenes: tuple[Sample, ...]  # a prepared scene's mask shows where real objects may be
+    kinds: tuple[str, ...] = ()  # if there are several; each example's `category` is then one of them
+    # Pictures that came without a box and could not be cut out. Nothing learns from them.
+    left_out: tuple[Sample, ...] = ()
+    left_out_look_alikes: tuple[Sample, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names that its examples have."""
+        return self.kinds or (self.label,)
+
+    def label_of(self, example: Sample) -> str:
+        """What one of its examples is called. Once that is prepared, its box has this label too."""
+        return str(example.category) if self.kinds else self.label
 
     @property
     def blobs(self) -> list[str]:
         """The hashes of all images and masks that it needs."""
-        samples = (*self.examples, *self.look_alikes, *self.scenes)
+        samples = (*self.examples, *self.look_alikes, *self.scenes, *self.left_out, *self.left_out_look_alikes)
         return [blob for sample in samples for blob in sample.blobs]
 
 
@@ -70,10 +83,12 @@ def choose_label(dataset: Dataset, label: str | None, preferred: str | None = No
         return label
     if len(labels) == 1:
         return labels[0]
-    return preferred or "object"
+    return preferred or DEFAULT_LABEL
 
 
-def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: int) -> list[Sample]:
+def draw_examples(
+    dataset: Dataset, label: str | None, shots: int | None, seed: int, *, are_all_meant: bool = False
+) -> list[Sample]:
     """Draw examples at random. Boxes that are tiny, or cut by the frame, are drawn only if the others run out.
 
     Args:
@@ -81,6 +96,7 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
         label: Only boxes with this label are drawn. None allows any.
         shots: How many to draw. None means up to `DEFAULT_SHOTS` boxes, or up to `MAX_EXAMPLES` photos.
         seed: Decides which.
+        are_all_meant: Whether its boxes were made to be examples. `shots` then defaults as for photos.
 
     Returns:
         Samples with at most one box each.
@@ -92,11 +108,14 @@ def draw_examples(dataset: Dataset, label: str | None, shots: int | None, seed: 
     if dataset.kind == "boxes":
         offered = _one_sample_per_box(offered, label)
     if len(offered) < (shots or 1):
-        raise CamoflowError(f"There are only {len(offered)} examples to draw from; expected {shots or 'at least 1'}.")
+        of_what = f" of '{label}'" if label else ""
+        raise CamoflowError(
+            f"There are only {len(offered)} examples{of_what} to draw from; expected {shots or 'at least 1'}."
+        )
 
     shuffled = sorted(offered, key=lambda example: digest(seed, example.image, [box.xyxy for box in example.boxes]))
     good_ones_first = sorted(shuffled, key=_is_poor)
-    default_shots = DEFAULT_SHOTS if dataset.kind == "boxes" else MAX_EXAMPLES
+    default_shots = DEFAULT_SHOTS if dataset.kind == "boxes" and not are_all_meant else MAX_EXAMPLES
     return good_ones_first[: shots or default_shots]
 
 
@@ -110,22 +129,6 @@ def sprite_of(example: Sample, blobs: Blobs) -> Pixels:
     sprite = cut_out(load_image(example, blobs), load_mask(example, blobs))
     assert sprite is not None
     return sprite
-
-
-def examples_sheet(examples: Sequence[Sample], blobs: Blobs) -> Pixels:
-    """One picture that shows each prepared example as it was given, and beside that as it was cut out."""
-    pictures, captions = [], []
-    for example in examples:
-        box = example.boxes[0]
-        left, top, right, bottom = map(round, box.xyxy)
-        margin = round(box.side / 4)
-        image = load_image(example, blobs)
-        as_given = image[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
-        sprite = sprite_of(example, blobs)
-        on_grey = composite(np.full_like(sprite[..., :3], _SHEET_GREY), sprite)
-        pictures += [as_given, on_grey]
-        captions += [example.stem, "cut out"]
-    return contact_sheet(pictures, columns=10, cell=140, captions=captions)
 
 
 def _one_sample_per_box(samples: Sequence[Sample], label: str | None) -> list[Sample]:
