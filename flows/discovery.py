@@ -91,6 +91,7 @@ class Discovered:
     objects: int
     findings: tuple[Finding, ...] = field(repr=False)
     comparison: Comparison | None = None  # if the name was in use
+    by_class: dict[str, int] = field(default_factory=dict)  # the objects of each kind, if the detector has several
 
 
 @dataclass(frozen=True, kw_only=True)
