@@ -70,7 +70,7 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     request = _request(recipe, data, recipe.plain_trial, seed)
     # From night to night the examples stay, while all else varies with the seed.
     model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
-    evaluate_on_tests = partial(study.evaluate, tests=data.tests, label=recipe.label) if data.tests else None
+    evaluate_on_tests = partial(study.evaluate, tests=data.tests, label=recipe.only_label) if data.tests else None
     return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.only_label)
 
 
@@ -114,7 +114,7 @@ def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str
         if not data.tests:
             return Cell(row, "", seed, {}, model)
         settings = {} if model else trial.model_settings(recipe)
-        evaluation = study.evaluate(model or architecture, data.tests, label=recipe.label, **settings)
+        evaluation = study.evaluate(model or architecture, data.tests, label=recipe.only_label, **settings)
         return Cell(row, "", seed, evaluation.datasets, model, evaluation.run_id)
 
     if not model_class(architecture).needs_training:

@@ -177,3 +177,11 @@ def test_boxes_drawn_on_the_scenes_are_the_examples(workspace, drawn, tmp_path, 
     record_changes(workspace.store, "survey", [ReviewChange(first, ("reject",))])
     assert cut_outs() == {"bottle": 2, "can": 12}
     assert cut_outs(label="can", shots=3) == {"can": 3}
+
+
+def test_a_night_trains_the_kinds_that_its_recipe_lists(workspace, subfolders, drawn, tiny, tmp_path):
+    write(subfolders, {"cup/not-asked-for.png": photo()})
+    changes = {"examples": str(subfolders), "label": ["瓶", "bottle"], "test": {}, "browse": False, "pseudo": QUICK}
+    recipe = discovery_recipe(tmp_path / "recipe.yaml", drawn, tiny, models={"idle": {"epochs": 1}}, **changes)
+    night = camoflow.night(recipe, "2026-01-01")
+    assert json.loads(parameters_of(workspace, night.model)["kinds"]) == ["bottle", "瓶"]
