@@ -144,7 +144,7 @@ def _rectangle(top_left: Floats, bottom_right: Floats) -> Rectangle:
 def _cut_from_box(decode: _Decode, sheet: Pixels, frame: Rectangle) -> Outline | str:
     """The object in a drawn box, or why it could not be cut out. Other prompts are tried only if the box fails."""
     answers = [decode(_Prompt(box=_inset(frame, 0), has_one_answer=True))]
-    (first,) = measure_outlines(answers, sheet, frame)
+    (first,) = measure_outlines(answers, sheet, frame, IN_DRAWN_BOX)
     fault = first.fault(IN_DRAWN_BOX)
     if fault is None:
         return first
@@ -154,7 +154,7 @@ def _cut_from_box(decode: _Decode, sheet: Pixels, frame: Rectangle) -> Outline |
         _Prompt(box=_inset(frame, _WIDENED_BOX_INSET)),
     ]
     answers += map(decode, prompts)
-    return best_retry(measure_outlines(answers, sheet, frame), IN_DRAWN_BOX) or fault
+    return best_retry(measure_outlines(answers, sheet, frame, IN_DRAWN_BOX), IN_DRAWN_BOX) or fault
 
 
 def _cut_from_picture(decode: _Decode, sheet: Pixels, frame: Rectangle) -> Outline | str:
@@ -169,7 +169,8 @@ def _cut_from_picture(decode: _Decode, sheet: Pixels, frame: Rectangle) -> Outli
     ]
     # Around the picture lies only padding, whose border must not count as an edge.
     picture = sheet[slices(frame)]
-    outlines = measure_outlines([decode(prompt) for prompt in prompts], picture, (0, 0, *size_of(frame)))
+    answers = [decode(prompt) for prompt in prompts]
+    outlines = measure_outlines(answers, picture, (0, 0, *size_of(frame)), IN_WHOLE_PICTURE)
     best = max(outlines, key=lambda outline: outline.merit)
     fault = best.fault(IN_WHOLE_PICTURE)
     if fault is None:

@@ -32,13 +32,15 @@ class Standard:
     """What a cut-out must reach."""
 
     span: float  # with less, it is a fragment
+    faintest_edge: float  # weaker changes of colour count as noise, even if the picture has no stronger ones
     edges_on_rim: float  # the edge support that it needs if it covers the rim
     edges_on_retry: float  # and in place of a failed one: among many answers, some patch of ground has no fault
 
 
 # Someone has said that the object fills a drawn box. In a whole picture it may be anywhere, and of any size.
-IN_DRAWN_BOX = Standard(span=0.7, edges_on_rim=0.45, edges_on_retry=0.5)
-IN_WHOLE_PICTURE = Standard(span=0.15, edges_on_rim=0.6, edges_on_retry=0.75)
+# It may also be all of the picture, which then has no edge to show.
+IN_DRAWN_BOX = Standard(span=0.7, faintest_edge=30, edges_on_rim=0.45, edges_on_retry=0.5)
+IN_WHOLE_PICTURE = Standard(span=0.15, faintest_edge=1, edges_on_rim=0.6, edges_on_retry=0.75)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,15 +67,18 @@ class Outline:
         return None
 
 
-def measure_outlines(answers: Sequence[Sequence[Floats]], picture: Pixels, frame: Rectangle) -> list[Outline]:
+def measure_outlines(
+    answers: Sequence[Sequence[Floats]], picture: Pixels, frame: Rectangle, standard: Standard
+) -> list[Outline]:
     """Measure all of a segmenter's answers for one object.
 
     Args:
         answers: For each prompt, the logits of its answers at the frame's size. A lone prompt agrees with itself.
         picture: The frame, and whatever real surroundings it has.
         frame: Where in `picture` the answers lie.
+        standard: What they will be judged by.
     """
-    edges = _edge_strength(picture, frame)
+    edges = _edge_strength(picture, frame, standard)
     masks = [[_shrunk(largest_solid_part(logits > 0), like=edges) for logits in of_prompt] for of_prompt in answers]
     outlines = []
     for prompt, of_prompt in enumerate(answers):
@@ -113,7 +118,7 @@ def rim_of(picture: Pixels, inset: int = 0) -> Pixels:
     return np.concatenate([picture[inset], picture[-1 - inset], picture[:, inset], picture[:, -1 - inset]])
 
 
-def _edge_strength(picture: Pixels, frame: Rectangle) -> Floats:
+def _edge_strength(picture: Pixels, frame: Rectangle, standard: Standard) -> Floats:
     """Within the frame and at the judged size: how fast colour changes nearby. It is 1 at the strongest edges."""
     scale = _JUDGED_SIDE / max(size_of(frame))
     size = [max(1, round(side * scale)) for side in (picture.shape[1], picture.shape[0])]
@@ -124,8 +129,8 @@ def _edge_strength(picture: Pixels, frame: Rectangle) -> Floats:
 
     left, top, right, bottom = (side * scale for side in frame)
     in_frame = nearby[slices((int(left), int(top), int(np.ceil(right)), int(np.ceil(bottom))))]
-    strong_edge = min(float(np.quantile(in_frame, _STRONG_EDGE_QUANTILE)), _PLAIN_EDGE)
-    return np.asarray(np.minimum(in_frame / (strong_edge + 1e-3), 1))
+    strong_edge = np.clip(np.quantile(in_frame, _STRONG_EDGE_QUANTILE), standard.faintest_edge, _PLAIN_EDGE)
+    return np.asarray(np.minimum(in_frame / strong_edge, 1))
 
 
 def _shrunk(mask: Mask, like: Floats) -> Mask:

@@ -27,7 +27,7 @@ WHOLE, SQUARE, CORNER = (0, 0, 100, 100), (30, 30, 70, 70), (30, 30, 45, 45)
 
 
 def square_on_water():
-    picture = np.random.default_rng(0).integers(80, 90, (100, 100, 3), np.uint8)
+    picture = np.random.default_rng(0).integers(80, 84, (100, 100, 3), np.uint8)
     picture[slices(SQUARE)] = (220, 60, 60)
     return picture
 
@@ -37,7 +37,8 @@ def measured(frame, *answers):
     logits = np.full((len(answers), 1, 100, 100), -5, np.float32)
     for of_prompt, answer in zip(logits, answers, strict=True):
         of_prompt[0][slices(answer)] = 5
-    return measure_outlines([[each[0][slices(frame)]] for each in logits], square_on_water(), frame)
+    standard = IN_WHOLE_PICTURE if frame == WHOLE else IN_DRAWN_BOX
+    return measure_outlines([[each[0][slices(frame)]] for each in logits], square_on_water(), frame, standard)
 
 
 def test_a_cut_out_with_its_water_fails_and_a_retry_takes_the_object():
@@ -51,6 +52,12 @@ def test_a_cut_out_with_its_water_fails_and_a_retry_takes_the_object():
 def test_a_square_may_fill_its_box_but_a_part_of_it_is_no_cut_out(answer, fault):
     (outline,) = measured(SQUARE, answer)
     assert outline.fault(IN_DRAWN_BOX) == fault
+
+
+def test_a_box_on_calm_water_holds_no_object():
+    calm = (75, 75, 95, 95)
+    (outline,) = measured(calm, calm)
+    assert outline.fault(IN_DRAWN_BOX) == HOLDS_GROUND
 
 
 @pytest.mark.parametrize(("given", "usable", "is_enough"), [(1, 1, True), (1, 0, False), (10, 3, True), (10, 2, False)])
@@ -79,8 +86,9 @@ def test_real_weights_cut_river_litter_from_loose_crops_and_name_what_is_only_wa
         truths[str(number)] = shape_mask(example.boxes[0], example.width, example.height)[crop]
     (with_open_water,) = (photo for photo in river.samples if photo.stem.startswith("Aerial_Location_1_358_jpg"))
     files["water.png"] = load_image(with_open_water, blobs)[100:200, 100:200]
-    *crops, water = read_folder(write(tmp_path, files), blobs).dataset.samples
-    boxed_water = replace(water, name="boxed", boxes=(Box((20, 20, 80, 80), "litter"),))
+    files["without-waves.png"] = np.random.default_rng(0).integers(80, 86, (100, 100, 3), np.uint8)
+    *crops, water, calm = read_folder(write(tmp_path, files), blobs).dataset.samples
+    boxed_water = replace(calm, name="boxed", boxes=(Box((20, 20, 80, 80), "litter"),))
 
     materials = Materials("litter", (*crops, water, boxed_water), (), ())
     materials = cut_out_examples(materials, PseudoSettings(), blobs, torch.device("cpu"))
