@@ -13,6 +13,7 @@ from camoflow.components.architectures import ARCHITECTURES
 from camoflow.components.datasets.reviews import ReviewChange, TaggedBox
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.shapes import Box, slices
+from camoflow.components.model import Prediction
 from camoflow.components.pseudo.settings import PRESETS, Preset
 from camoflow.flows.discovery_study import check_recipe
 from camoflow.flows.recipes.reading import read_recipe
@@ -20,7 +21,7 @@ from camoflow.flows.training.plan import plan_training
 from camoflow.infra.store.reviews import record_changes
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Tracker
-from tests.fixed_models import Boxes
+from tests.fixed_models import HIT, Boxes
 from tests.helpers import discovery_recipe, photo, write
 
 QUICK = {"images": 12, "background_rule": "none"}
@@ -33,6 +34,9 @@ class Idle(Boxes):
     def __init__(self, settings):
         super().__init__(settings)
         self.weight = torch.nn.Parameter(torch.ones(()))
+
+    def predict(self, images):
+        return [Prediction(boxes=(Box(HIT, self.settings.labels[0], score=0.9, kept=True),)) for _ in images]
 
     def examples(self, data):
         return [lambda rng: {"value": np.ones(1, np.float32)}]
