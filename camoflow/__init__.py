@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import promote as _promote
     from camoflow.flows.steps.promotion import release as _release
     from camoflow.flows.steps.promotion import rollback as _rollback
+    from camoflow.flows.steps.refit import refit as _refit
     from camoflow.flows.steps.remove import remove as _remove
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.services import down as _down
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     night = in_current_workspace(_night)
     predict = in_current_workspace(_predict)
     promote = in_current_workspace(_promote)
+    refit = in_current_workspace(_refit)
     release = in_current_workspace(_release)
     remove = in_current_workspace(_remove)
     rollback = in_current_workspace(_rollback)
@@ -107,6 +109,7 @@ _MODULES = {
     "night": "launch.run",
     "predict": "steps.predict",
     "promote": "steps.promotion",
+    "refit": "steps.refit",
     "release": "steps.promotion",
     "remove": "steps.remove",
     "rollback": "steps.promotion",

@@ -25,7 +25,7 @@ from camoflow.components.nn.weights import (
 from camoflow.components.support import checksums
 from camoflow.components.training.probe import answers_as_saved, save_probe
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION = "model.json"
 _WEIGHTS = "weights.safetensors"
 
@@ -63,7 +63,8 @@ def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = N
         settings = _settings_of(model_type, description, folder, backbone)
         _check_frozen_networks(settings, description)
         model = model_type(settings)
-        model.load_state_dict(load_file(folder / _WEIGHTS))
+        weights = load_file(folder / _WEIGHTS)
+        model.load_state_dict(model.weights_from_format_1(weights) if description["format"] == 1 else weights)
     except (RuntimeError, TypeError) as error:
         if code_changed:
             raise _code_changed(description, "its weights no longer fit") from error
@@ -104,7 +105,8 @@ def _settings_of(
     model_type: type[Model[Any]], description: Description, folder: Path, backbone: str | None
 ) -> ModelSettings:
     """The saved settings, with each pretrained network where it can be found now."""
-    values = {name: tuple(x) if isinstance(x, list) else x for name, x in description["settings"].items()}
+    values = dict(model_type.settings_of_format_1) if description["format"] == 1 else {}
+    values |= {name: tuple(x) if isinstance(x, list) else x for name, x in description["settings"].items()}
     for setting, revision in description.get("revisions", {}).items():
         if revision:
             hub_id = str(values[setting]).partition("@")[0]

@@ -13,8 +13,8 @@ from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.nn.frozen import FrozenBackbone
+from camoflow.components.nn.tensor_cache import read_tensors, write_tensors
 from camoflow.components.nn.tensors import as_batch, normalise
-from camoflow.components.nn.token_cache import read_tokens, write_tokens
 from camoflow.components.nn.weights import backbone_config, pretrained_fingerprint
 from camoflow.components.support.hashing import content_hash, digest
 from camoflow.components.support.source_code import code_fingerprint
@@ -123,15 +123,15 @@ class FrozenDino(FrozenBackbone):
         encoded: dict[str, Tensor] = {}
         missing: dict[str, Pixels] = {}
         for key, image in zip(keys, images, strict=True):
-            cached = read_tokens(cache, key)
+            cached = read_tensors(cache, key)
             if cached is None:
                 missing[key] = image
             else:
-                encoded[key] = cached
+                encoded[key] = cached["tokens"]
         if missing:
             new_tokens = self._encode(list(missing.values()), device).cpu()
             for key, tokens in zip(missing, new_tokens, strict=True):
-                write_tokens(cache, key, tokens)
+                write_tensors(cache, key, {"tokens": tokens})
                 encoded[key] = tokens
         return torch.stack([encoded[key] for key in keys])
 

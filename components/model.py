@@ -1,7 +1,7 @@
 """What every model is: a network that explains its own training and turns images into predictions."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -58,6 +58,7 @@ class Stage:
     name: str  # shown beside the progress bar
     # Called when the stage begins, so it can use what the earlier stages have learned.
     make_examples: Callable[[], Sequence[Example]]
+    validates: bool = True  # False if `validate` cannot see what it trains; it then keeps its last epoch
 
 
 SettingsType = TypeVar("SettingsType", bound=ModelSettings)
@@ -79,6 +80,8 @@ class Model(nn.Module, Generic[SettingsType]):
     thread_safe: ClassVar[bool] = False  # whether `predict` may run on several images at once
     # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
     frozen_networks: ClassVar[tuple[str, ...]] = ()
+    # What a checkpoint of format 1 was made with, for settings that it lacks and whose default is now another.
+    settings_of_format_1: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, settings: SettingsType) -> None:
         super().__init__()
@@ -119,6 +122,10 @@ class Model(nn.Module, Generic[SettingsType]):
 
     def load_pretrained(self) -> None:
         """Fill the backbone before training."""
+
+    def weights_from_format_1(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The weights of a checkpoint of format 1, under the names that this model has now."""
+        return weights
 
     def for_saving(self, scratch: Path) -> Self:
         """The model that a checkpoint should hold. It may keep files in `scratch` until it is saved."""

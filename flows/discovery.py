@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from camoflow.components.architectures import model_class
+from camoflow.components.datasets.label_names import Labels, as_labels
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.video import check_every
 from camoflow.components.pseudo.cut_out_report import cut_out_findings
-from camoflow.components.pseudo.kinds import Labels, as_labels, choose_labels, require_labelled_alike
+from camoflow.components.pseudo.kinds import choose_labels, require_labelled_alike
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
 from camoflow.components.support.files import write_whole
@@ -40,7 +41,8 @@ from camoflow.flows.judging.retraining import Comparison
 from camoflow.flows.recipes.component_settings import blank_model, label_settings, pseudo_settings
 from camoflow.flows.recipes.recipe import Settings, TrainingSource
 from camoflow.flows.steps.generate_pseudo import generate_pseudo
-from camoflow.flows.steps.train import Trained, train
+from camoflow.flows.steps.train import train
+from camoflow.flows.training.registration import Trained
 from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 

@@ -6,9 +6,9 @@ from functools import partial
 from prefect import flow
 
 from camoflow.components.architectures import model_class
+from camoflow.components.datasets.label_names import as_labels
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
-from camoflow.components.pseudo.kinds import as_labels
 from camoflow.components.reports.results import Cell, detection_table
 from camoflow.components.reports.study_answers import discovery_answer
 from camoflow.components.support.hashing import digest

@@ -1,10 +1,13 @@
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from camoflow.components.datasets.demo_images import draw_litter_demo
 from tests.helpers import ROOT
+from tests.tiny_models import FAINT_BOXES
 
 ABSENT = [
     "prefect",
@@ -54,3 +57,25 @@ def test_the_baselines_command_runs_on_components_alone(drawn, tiny):
     table = run("baselines", *folders, *small, absent=[*ABSENT, "diffusers"])
     assert "| pfnet on resnet | original | 0." in table
     assert "| pfnet on resnet | generated | 0." in table
+
+
+def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_path, monkeypatch, capsys):
+    from benchmarks.discovery import __main__ as benchmark
+    from benchmarks.discovery.requests import Request
+
+    draw_litter_demo(tmp_path / "drawn", scenes=1, test=16)
+    shutil.copytree(tmp_path / "drawn/test", tmp_path / "site/valid")
+    shutil.copytree(drawn / "litter/test", tmp_path / "site/test")
+    monkeypatch.setattr(benchmark, "SINGLE", [Request("site", ("bottle",))])
+    monkeypatch.setenv("CAMOFLOW_HOME", str(tmp_path / "untouched"))
+    settings = tiny.settings("exemplar") | FAINT_BOXES | {"images": 12}
+    arguments = [str(tmp_path), "--work", str(tmp_path / "work"), "--test", "--draws", "1", "--set"]
+    arguments += [f"{name}={json.dumps(value)}" for name, value in settings.items()]
+
+    benchmark.main(arguments)
+    progress, table = capsys.readouterr().out.split("\n", maxsplit=1)
+    assert progress.startswith("site-bottle, draw 0: AP50 0.")
+    assert "| site-bottle | 1 | 0." in table
+    benchmark.main(arguments)
+    assert capsys.readouterr().out == table
+    assert not (tmp_path / "untouched").exists()

@@ -8,6 +8,8 @@ from benchmarks.random_models import letter_tokenizer
 FAINT_BOXES = {
     "min_proposal_score": 0.01,
     "min_checked_score": 0.01,
+    "min_refined_score": 0.01,
+    "min_labelled_score": 0.01,
     "max_checked_boxes": 20,
     "unchecked_factor": 1,
     "min_threshold": 0.01,
@@ -105,7 +107,13 @@ class Folders:
         baseline = {"backbone": self.resnet, "input_side": 64, "batch_size": 4}
         own = {
             "dinocod": {"backbone": self.dino, "input_side": 56},
-            "exemplar": {"backbone": self.dino, "checker": self.dino, "real_windows": 16},
+            "exemplar": {
+                "backbone": self.dino,
+                "checker": self.dino,
+                "real_windows": 16,
+                "refiner_views": 32,
+                "example_windows": 8,
+            },
             "odr": {"backbone": self.vit, "input_side": 64, "decoder_blocks": 1},
             "found": {"backbone": self.vit, "steps_per_epoch": 6, "batch_size": 2},
             "lost": {"backbone": self.vit},

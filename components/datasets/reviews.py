@@ -19,7 +19,6 @@ class TaggedBox:
     box: Box
     tags: tuple[str, ...]
     drawn: bool = False  # by a person, where the others are a model's or the dataset's
-    on_crop: bool = False  # its verdict was given on a crop, without a look at the rest of the photo
 
     @property
     def is_marked(self) -> bool:
@@ -154,8 +153,7 @@ def without_rejected(built: Built, rejected: set[str]) -> Built:
 def reviewed_boxes(reviews: Sequence[Review], *labels: str) -> Dataset:
     """Photos with a verdict on some box with one of `labels`, as training data.
 
-    Right boxes are objects. Boxes without a verdict are crowds, which teach nothing. The rest of the photo is
-    background if someone saw it whole, and crowds if they saw only crops.
+    Right boxes are objects, and wrong ones background. All the rest of the photo is crowds, which teach nothing.
     """
     rejected = rejected_identities(reviews)
     photos: dict[str, Sample] = {}
@@ -179,17 +177,17 @@ def reviewed_boxes(reviews: Sequence[Review], *labels: str) -> Dataset:
         if not judged:
             continue
         boxes = _labels_from(shown[image], labels[0])
-        if all(tagged.on_crop for tagged in judged):
-            unseen = _area_around([tagged.box for tagged in judged], sample.width, sample.height)
-            boxes += tuple(Box(corners, labels[0], crowd=True) for corners in unseen)
-        samples.append(replace(sample, name=image[:16], boxes=boxes, mask=None))
+        # These overlap, because scoring excuses a prediction only within a single crowd.
+        unanswered = free_rectangles([tagged.box for tagged in judged], sample.width, sample.height)
+        boxes += tuple(Box(corners, labels[0], crowd=True) for corners in unanswered)
+        answers = _answers_from(judged, objects=[box for box in boxes if not box.crowd])
+        samples.append(replace(sample, name=image[:16], boxes=boxes, answers=answers, mask=None))
     return Dataset("boxes", tuple(samples))
 
 
-def _area_around(boxes: Sequence[Box], width: int, height: int) -> list[tuple[float, float, float, float]]:
-    """The largest rectangles that cover all of a photo but `boxes`."""
-    # They overlap, because scoring excuses a prediction only within a single crowd.
-    return free_rectangles(boxes, width, height)
+def _answers_from(judged: Sequence[TaggedBox], objects: Sequence[Box]) -> tuple[Box, ...]:
+    wrong = [Box(tagged.box.xyxy, tagged.box.label, kept=False) for tagged in judged if tagged.has_tag(WRONG)]
+    return (*objects, *dict.fromkeys(wrong))
 
 
 def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...]:

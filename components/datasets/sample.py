@@ -17,6 +17,7 @@ Classes = tuple[tuple[int, str], ...]  # each class's number and name, in the or
 NEGATIVE = "negative"
 NO_REGION = "no cell beside the object is large enough"
 CUT_OUT = "transparent"
+EXAMPLE = "example"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +59,10 @@ class Sample:
     original: str | None = None  # name of the sample that this one was generated from
     edits: tuple[Edit, ...] = ()
     synthesis: Synthesis | None = None
-    note: str | None = None  # one of the three above; or in words, why it stayed unedited or was rejected
+    note: str | None = None  # one of those above; or in words, why it stayed unedited or was rejected
     void: str | None = None  # hash of a mask of the pixels that its label leaves undecided
+    # In a reviewed photo: the boxes that people judged, with `kept` for right. Nothing else is known of it.
+    answers: tuple[Box, ...] = ()
 
     @property
     def is_negative(self) -> bool:
@@ -80,6 +83,11 @@ class Sample:
     def is_real_photo(self) -> bool:
         """Neither a generated variant nor a pseudo image."""
         return not (self.edits or self.synthesis)
+
+    @property
+    def is_example(self) -> bool:
+        """Among what a detector saw: a request's example, whose photo may hold other objects than its one box."""
+        return self.note == EXAMPLE or bool(self.mask and self.boxes)
 
     @property
     def is_published_variant(self) -> bool:
@@ -152,7 +160,9 @@ class Dataset:
         samples = []
         for sample in self.samples:
             boxes = tuple(box for box in sample.boxes if box.label in labels)
-            samples.append(replace(sample, boxes=boxes))
+            answers = tuple(box for box in sample.answers if box.label in labels)
+            if answers or not sample.answers:  # without its answers, a reviewed photo would pass for an empty one
+                samples.append(replace(sample, boxes=boxes, answers=answers))
         return self.only(samples)
 
     def for_training(self) -> Self:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
-from camoflow.components.datasets.sample import NEGATIVE, Dataset, Sample, Split
+from camoflow.components.datasets.sample import EXAMPLE, NEGATIVE, Dataset, Sample, Split
 from camoflow.components.datasets.splits import validation_flags
 from camoflow.components.errors import CamoflowError
 
@@ -27,13 +27,14 @@ class TrainingData:
 
     @property
     def seen(self) -> list[Sample]:
-        """Each marked with its side, and the negatives with a note."""
+        """Each marked with its side, and the negatives and examples with a note."""
 
         def marked(samples: Sequence[Sample], split: Split, note: str | None = None) -> list[Sample]:
             return [replace(sample, split=split, note=note) for sample in samples]
 
         return [
-            *marked([*self.train, *self.examples, *self.look_alikes], "train"),
+            *marked(self.train, "train"),
+            *marked([*self.examples, *self.look_alikes], "train", note=EXAMPLE),
             *marked(self.validation, "validation"),
             *marked(self.negatives, "train", note=NEGATIVE),
             *marked(self.validation_negatives, "validation", note=NEGATIVE),

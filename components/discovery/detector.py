@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.imaging.images import Floats, Pixels
@@ -39,6 +40,7 @@ class Detector(Model[SettingsType]):
     task = "boxes"
     finds: ClassVar[str] = "many objects"
     tells_kinds_apart: ClassVar[bool] = False  # whether it takes the setting `kinds`
+    learns_from_answers: ClassVar[bool] = False  # whether it gives `refit`
     threshold: Tensor  # a box that scores at least this is kept, which means counted
 
     def __init__(self, settings: SettingsType) -> None:
@@ -52,16 +54,20 @@ class Detector(Model[SettingsType]):
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
         return [Prediction(boxes=self.as_boxes(*self.detect(image))) for image in images]
 
-    def as_boxes(self, xyxy: Floats, scores: Floats) -> tuple[Box, ...]:
-        """Detections as they are reported: rounded, best first, and without empty or negligible ones."""
+    def as_boxes(self, xyxy: Floats, scores: Floats, kinds: Floats | None = None) -> tuple[Box, ...]:
+        """Detections as they are reported: rounded, best first, and without empty or negligible ones.
+
+        `kinds` gives each box's position in the model's labels, if it has several.
+        """
+        labels = [self.settings.labels[kind] for kind in (np.zeros(len(scores), int) if kinds is None else kinds)]
         rounded_scores = scores.astype(float).round(4).tolist()
         rounded_xyxy = xyxy.astype(float).round(2).tolist()
         threshold = float(self.threshold)
         boxes = []
-        for score, corners in sorted(zip(rounded_scores, rounded_xyxy, strict=True), reverse=True):
+        for score, corners, label in sorted(zip(rounded_scores, rounded_xyxy, labels, strict=True), reverse=True):
             left, top, right, bottom = corners
             if score >= MIN_LISTED_SCORE and right > left and bottom > top:
-                boxes.append(Box(tuple(corners), self.settings.label, score=score, kept=score >= threshold))
+                boxes.append(Box(tuple(corners), label, score=score, kept=score >= threshold))
         return tuple(boxes)
 
     def validate(self, data: TrainingData) -> dict[str, float]:
@@ -72,10 +78,26 @@ class Detector(Model[SettingsType]):
         self.threshold.fill_(best_threshold(self.scored(data.validation, data)))
         return {"threshold": float(self.threshold)}
 
+    def refit(self, photos: Sequence[Sample], blobs: Blobs) -> dict[str, float]:
+        """Quickly learn from photos with answers or complete labels, in place of any earlier ones.
+
+        Returns:
+            What is worth logging.
+        """
+        raise NotImplementedError
+
     def scored(self, samples: Sequence[Sample], data: TrainingData) -> list[BoxScore]:
         """For each sample, how the model's boxes compare with its labels."""
         predicted = predict_samples(self, samples, data.blobs)
-        return [score_boxes(found.boxes, sample.boxes) for found, sample in zip(predicted, samples, strict=True)]
+        return [
+            score_boxes(found.boxes, sample.boxes, kinds=self.settings.kinds)
+            for found, sample in zip(predicted, samples, strict=True)
+        ]
+
+
+def kind_of(box: Box, labels: Sequence[str]) -> int:
+    """The box's position in a model's `labels`. With only one, the box may go by any name."""
+    return labels.index(box.label) if len(labels) > 1 else 0
 
 
 def best_threshold(images: Sequence[BoxScore]) -> float:

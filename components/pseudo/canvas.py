@@ -17,7 +17,7 @@ _PLACES_TRIED = 10
 class _Pasted:
     visible: Mask
     full_area: int
-    is_wanted: bool
+    label: str | None  # None if it counts as background
 
     def is_visible_enough(self) -> bool:
         return bool(np.count_nonzero(self.visible) >= MIN_VISIBLE * self.full_area)
@@ -34,17 +34,17 @@ class Canvas:
 
     def paste_seam(self, sprite: Pixels) -> None:
         """Paste something that counts as background, and may be covered. Seams go on before any object."""
-        self._paste(sprite, is_wanted=False)
+        self._paste(sprite, label=None)
 
-    def paste_object(self, sprite: Pixels, *, is_wanted: bool) -> None:
-        """Paste an object or a look-alike where enough of it, and of all earlier ones, stays in view."""
-        self._objects = self._paste(sprite, is_wanted=is_wanted)
+    def paste_object(self, sprite: Pixels, *, label: str | None) -> None:
+        """Paste an object where enough of it, and of all earlier ones, stays in view. A look-alike has no `label`."""
+        self._objects = self._paste(sprite, label=label)
 
-    def wanted_masks(self) -> list[Mask]:
-        """What is visible of each wanted object."""
-        return [pasted.visible for pasted in self._objects if pasted.is_wanted]
+    def wanted_objects(self) -> list[tuple[Mask, str]]:
+        """What is visible of each wanted object, and its label."""
+        return [(pasted.visible, pasted.label) for pasted in self._objects if pasted.label is not None]
 
-    def _paste(self, sprite: Pixels, *, is_wanted: bool) -> list[_Pasted]:
+    def _paste(self, sprite: Pixels, *, label: str | None) -> list[_Pasted]:
         """Returns what is then visible of the earlier objects, and of this sprite if it found a place."""
         sprite = feather(sprite, softness=self.rng.uniform(0.3, 1))
         solid = alpha_of(sprite) > 127
@@ -63,7 +63,7 @@ class Canvas:
             covered[on_canvas] = solid[on_sprite]
 
             after = [replace(earlier, visible=earlier.visible & ~covered) for earlier in self._objects]
-            after.append(_Pasted(visible=covered, full_area=full_area, is_wanted=is_wanted))
+            after.append(_Pasted(visible=covered, full_area=full_area, label=label))
             if all(pasted.is_visible_enough() for pasted in after):
                 self.pixels[on_canvas] = composite(
                     self.pixels[on_canvas],

@@ -18,12 +18,12 @@ from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device
 from camoflow.components.dino import FrozenDino, patch_grid
 from camoflow.components.imaging.images import Floats, Mask, Pixels
-from camoflow.components.pseudo.pyramid import DEPTHS, WINDOW_PATCHES, WINDOW_SIDE, levels
+from camoflow.components.pseudo.pyramid import DEPTHS, WINDOW_PATCHES, WINDOW_SIDE, Tiling, levels
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.synthesis import Scene, Sprites, synthesise
 
 # A probe is a pseudo image that is made only to see what the examples' patches look like in a scene.
-_PROBE_SETTINGS = PseudoSettings(side=WINDOW_SIDE, background_rule="none", seam_controls=0)
+_PROBE_SETTINGS = PseudoSettings(side=WINDOW_SIDE, background_rule="none", seam_controls=0, hidden_share=0)
 _PROBE_SCENES = 16
 _MIN_PROBES_PER_SCENE = 4
 _PROBES_FOR_FEW_SCENES = 32
@@ -86,12 +86,12 @@ class ObjectFinder:
         patches = patch_grid(tokens, WINDOW_SIDE, WINDOW_SIDE)[0].flatten(1).T.float()
         grid = (WINDOW_PATCHES, WINDOW_PATCHES)
         object_patches = []
-        for mask in probe.objects:
+        for mask, _ in probe.objects:
             cover = cv2.resize(mask.astype(np.float32), grid, interpolation=cv2.INTER_AREA).ravel()
             well_covered = np.flatnonzero(cover >= _MIN_COVER * cover.max())
             object_patches.append(patches[rng.choice(well_covered, _PATCHES_PER_OBJECT)])
         return object_patches
 
     def _finest_features(self, image: Pixels) -> Tensor:
-        finest = next(levels(image, self.sprites.zoom, self.dino, self.device, self.cache))
+        finest = next(levels(image, self.sprites.zoom, self.dino, Tiling(), self.device, self.cache))
         return finest.features_chw

@@ -98,7 +98,7 @@ def painter(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> Wor
 
     def paint(job: Job) -> Sample:
         image = synthesise(load_scene(job.scene), sprites, settings, np.random.default_rng(job.seed))
-        boxes = [box_of_mask(mask, materials.label) for mask in image.objects]
+        boxes = [box_of_mask(mask, label) for mask, label in image.objects]
         return Sample(
             name=job.name,
             # Photos are JPEGs too, and compression gives scene and object the same grain.
@@ -121,10 +121,12 @@ def sprites_of(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> 
     def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
         return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples if example.mask]
 
+    examples = [example for example in materials.examples if example.mask]
     return Sprites(
-        objects=cut_outs(materials.examples),
-        look_alikes=cut_outs(materials.look_alikes),
-        zoom=zoom_for(materials.examples),
+        objects=cut_outs(examples),
+        labels=[example.boxes[0].label for example in examples],
+        look_alikes=cut_outs([look_alike for look_alike in materials.look_alikes if look_alike.mask]),
+        zoom=zoom_for(materials.examples, materials.scenes),
     )
 
 

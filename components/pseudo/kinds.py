@@ -4,23 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from camoflow.components.datasets.label_names import Labels, as_labels
 from camoflow.components.datasets.names import as_text, folder_role, split_named
 from camoflow.components.datasets.sample import Dataset, Sample
-from camoflow.components.errors import CamoflowError, require, unknown
+from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.pseudo.request import choose_label, draw_examples
 
-Labels = str | Sequence[str] | None  # as a user gives them: one name, several, or none
 _NO_SUBFOLDER = ""
-
-
-def as_labels(label: Labels) -> tuple[str, ...]:
-    """The names that were given, each once. They are sorted, so that their order makes no new detector."""
-    if label is None:
-        return ()
-    names = label if isinstance(label, list | tuple) else [label]
-    labels = tuple(sorted({str(name) for name in names}))
-    require(all(name.strip() for name in labels), "label", label, "a name that is not empty")
-    return labels
 
 
 def choose_labels(examples: Dataset, label: Labels, preferred: str | None = None) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from camoflow.components.pseudo.cut_out_report import require_enough_cut_outs
 from camoflow.components.pseudo.cutting import segment
 from camoflow.components.pseudo.example_masks import with_masks
 from camoflow.components.pseudo.generation import sprites_of
+from camoflow.components.pseudo.locating import located_in_scenes
 from camoflow.components.pseudo.request import Materials
 from camoflow.components.pseudo.settings import PseudoSettings
 
@@ -66,10 +67,12 @@ def search_scenes(
 ) -> Materials:
     """Give each scene a mask of where real objects may be, unless `background_rule` is "none".
 
-    The arguments are those of `prepare`, and the examples are cut out already.
+    The arguments are those of `prepare`, and the examples are cut out already. Large crops are put back into
+    the scenes that they came from.
     """
     if settings.background_rule == "none":
         return materials
+    materials = replace(materials, examples=located_in_scenes(materials.examples, materials.scenes, blobs))
     finder = ObjectFinder(settings.backbone, sprites_of(materials, settings, blobs), device, cache)
     scenes = []
     for scene, suspects in zip(materials.scenes, finder.find(materials.scenes, blobs), strict=True):

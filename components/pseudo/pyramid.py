@@ -20,9 +20,15 @@ WINDOW_SIDE = WINDOW_PATCHES * PATCH
 
 _LEVEL_STEP = 2.5  # how much finer a level is than the next
 _STEP_SLACK = 0.2  # steps are stretched by up to this share of one, if that saves a level
-_MAX_TILE_PATCHES = 32
-_TILE_MARGIN = 2  # patches at a tile's inner edges that are left to its neighbour, which sees more around them
 _TILES_AT_ONCE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling:
+    """How a large image is cut up, because attention costs more the more patches it sees at once."""
+
+    max_patches: int = 24  # along a tile's side
+    margin: int = 1  # patches at a tile's inner edges that are left to its neighbour, which sees more around them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,20 +39,23 @@ class Level:
     features_chw: Tensor
 
 
-def levels(image: Pixels, zoom: float, dino: FrozenDino, device: torch.device, cache: Path | None) -> Iterator[Level]:
+def levels(
+    image: Pixels, zoom: float, dino: FrozenDino, tiling: Tiling, device: torch.device, cache: Path | None
+) -> Iterator[Level]:
     """The image's pyramid, finest first. A level is encoded only when it is asked for.
 
     Args:
         image: RGB, of any size.
         zoom: The scale of the finest level.
         dino: Gives the features.
+        tiling: How much of a level it sees at once.
         device: Where it runs.
         cache: A folder that keeps the features of each tile.
     """
     height, width = image.shape[:2]
     for columns, rows in level_sizes(width, height, zoom):
         pixels = resize(image, columns * PATCH, rows * PATCH)
-        yield Level(pixels=pixels, features_chw=_tiled_features(pixels, dino, device, cache))
+        yield Level(pixels=pixels, features_chw=_tiled_features(pixels, dino, tiling, device, cache))
 
 
 def level_sizes(width: int, height: int, zoom: float) -> list[tuple[int, int]]:
@@ -63,11 +72,13 @@ def level_sizes(width: int, height: int, zoom: float) -> list[tuple[int, int]]:
     return sizes
 
 
-def _tiled_features(pixels: Pixels, dino: FrozenDino, device: torch.device, cache: Path | None) -> Tensor:
+def _tiled_features(
+    pixels: Pixels, dino: FrozenDino, tiling: Tiling, device: torch.device, cache: Path | None
+) -> Tensor:
     """Encode overlapping tiles and stitch their features, so that an object on an edge is found once and whole."""
     height, width = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
     stitched: Tensor | None = None
-    for places in batches(product(_tile_spans(height), _tile_spans(width)), _TILES_AT_ONCE):
+    for places in batches(product(_tile_spans(height, tiling), _tile_spans(width, tiling)), _TILES_AT_ONCE):
         tiles = [pixels[_in_pixels(rows), _in_pixels(columns)] for rows, columns in places]
         tile_features = patch_grid(dino.tokens(tiles, device, cache), *tiles[0].shape[:2])
         if stitched is None:
@@ -75,17 +86,17 @@ def _tiled_features(pixels: Pixels, dino: FrozenDino, device: torch.device, cach
             stitched = tile_features.new_empty(height, width, channels).permute(2, 0, 1)
         for (rows, columns), features in zip(places, tile_features, strict=True):
             # Later tiles overwrite the margins at the bottom and on the right.
-            top = _TILE_MARGIN if rows.start else 0
-            left = _TILE_MARGIN if columns.start else 0
+            top = tiling.margin if rows.start else 0
+            left = tiling.margin if columns.start else 0
             stitched[:, rows.start + top : rows.stop, columns.start + left : columns.stop] = features[:, top:, left:]
     assert stitched is not None
     return stitched
 
 
-def _tile_spans(length: int) -> list[slice]:
+def _tile_spans(length: int, tiling: Tiling) -> list[slice]:
     """The fewest overlapping spans of equal size that cover `length` patches."""
-    overlap = 2 * _TILE_MARGIN
-    count = max(1, math.ceil((length - overlap) / (_MAX_TILE_PATCHES - overlap)))
+    overlap = 2 * tiling.margin
+    count = max(1, math.ceil((length - overlap) / (tiling.max_patches - overlap)))
     size = math.ceil((length + overlap * (count - 1)) / count)
     starts = np.linspace(0, length - size, count).round().astype(int).tolist()
     return [slice(start, start + size) for start in starts]

@@ -1,17 +1,55 @@
 """The scale at which a detector looks at a site, chosen from the size of the examples."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from camoflow.components.datasets.sample import Sample
 
-_COMFORTABLE_SIDE = 36  # in pixels; smaller objects are enlarged towards this
-_MAX_ZOOM = 1.5
+_STEP = 1.5  # every zoom is a power of this, so that like requests share the scenes' stored features
+_COMFORTABLE_SIDE = 36  # in pixels; a typical object is enlarged towards this
+_AMPLE_SIDE = 56  # scenes are shrunk only while three quarters of the examples stay larger than this
+_MIN_ON_SITE = 3  # examples whose size at the site is known; with fewer, scenes are not shrunk
+_MAX_ENLARGED_PIXELS = 2_500_000  # a scene is enlarged by a second step only if it stays within this
 
 
-def zoom_for(examples: Sequence[Sample]) -> float:
-    """How much a detector enlarges the scenes to see objects of these examples' size: 1, 1.25 or 1.5."""
-    typical_side = np.median([example.boxes[0].side for example in examples])
-    zoom = float(np.clip(_COMFORTABLE_SIDE / typical_side, 1, _MAX_ZOOM))
-    return round(zoom * 4) / 4
+def zoom_for(examples: Sequence[Sample], scenes: Sequence[Sample]) -> float:
+    """How much a detector enlarges or shrinks the scenes. It is at most 2.25, and suits the smallest kind.
+
+    Scenes are shrunk only for examples in photos of the scenes' own size. Any other may be a close-up, which says
+    nothing of how large the object is at the site.
+    """
+    scene_sizes = {_size_of(scene) for scene in scenes}
+    scene_pixels = np.median([scene.width * scene.height for scene in scenes or examples])
+    most_steps = 2 if scene_pixels * _STEP**4 <= _MAX_ENLARGED_PIXELS else 1
+    by_kind = defaultdict(list)
+    for example in examples:
+        by_kind[example.boxes[0].label].append(example)
+
+    steps = []
+    for of_kind in by_kind.values():
+        typical_side = np.median([example.boxes[0].side for example in of_kind])
+        enlarging = round(math.log(_COMFORTABLE_SIDE / typical_side, _STEP))
+        on_site = [example for example in of_kind if not scenes or _size_of(example) in scene_sizes]
+        if enlarging > 0 or len(on_site) < min(_MIN_ON_SITE, len(of_kind)):
+            steps.append(np.clip(enlarging, 0, most_steps))
+        else:
+            steps.append(-_shrinking_steps(on_site))
+    return float(_STEP ** max(steps))
+
+
+def allows_shrinking(examples: Sequence[Sample]) -> bool:
+    """Whether these are so large that scenes could be shrunk, if they showed the objects at this size."""
+    return _shrinking_steps(examples) > 0
+
+
+def _shrinking_steps(examples: Sequence[Sample]) -> int:
+    small_side = np.quantile([example.boxes[0].side for example in examples], 0.25)
+    return max(0, math.floor(math.log(small_side / _AMPLE_SIDE, _STEP)))
+
+
+def _size_of(photo: Sample) -> frozenset[int]:
+    """The same whichever way the camera was held."""
+    return frozenset((photo.width, photo.height))

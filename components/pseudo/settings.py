@@ -10,7 +10,7 @@ from camoflow.components.errors import require_between, unknown
 class PseudoSettings:
     """docs/settings.md explains each of these."""
 
-    images: int = 1500
+    images: int = 1000
     side: int = 224  # of each square image, in pixels
     max_objects: int = 6  # in one image
     object_rule: Literal["randpaste", "augcolor", "augreal"] = "augreal"
@@ -18,6 +18,7 @@ class PseudoSettings:
     blend: Literal["over", "add"] = "over"  # `add` is the paper's scene + β × object
     beta: float = 1.0  # the object's opacity
     seam_controls: float = 0.6  # pieces of background in an object's shape, for each object
+    hidden_share: float = 0.2  # of the objects lie partly behind the background
     views: Literal["windows", "whole"] = "windows"  # parts of a scene at many scales, or all of it squashed
     max_scenes: int = 100  # more scenes than this are sampled, as each has to be searched for real objects
     backbone: str = "facebook/dinov2-small"  # finds the real objects
@@ -31,6 +32,7 @@ class PseudoSettings:
             max_objects=(1, 100),
             beta=(0.05, 1),
             seam_controls=(0, 10),
+            hidden_share=(0, 1),
             max_scenes=(1, 100_000),
         )
 
@@ -46,7 +48,15 @@ class Preset:
 PRESETS = {
     "default": Preset(pseudo={}, architecture="exemplar"),
     "paper": Preset(
-        pseudo={"images": 5000, "max_objects": 4, "blend": "add", "beta": 0.6, "seam_controls": 0, "views": "whole"},
+        pseudo={
+            "images": 5000,
+            "max_objects": 4,
+            "blend": "add",
+            "beta": 0.6,
+            "seam_controls": 0,
+            "hidden_share": 0,
+            "views": "whole",
+        },
         architecture="odr",
     ),
 }

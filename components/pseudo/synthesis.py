@@ -18,7 +18,7 @@ from camoflow.components.imaging.shapes import Rectangle, size_of, slices
 from camoflow.components.pseudo.canvas import Canvas
 from camoflow.components.pseudo.erasing import erase
 from camoflow.components.pseudo.settings import PseudoSettings
-from camoflow.components.pseudo.variation import vary_object
+from camoflow.components.pseudo.variation import partly_hidden, vary_object
 from camoflow.components.support.hashing import pick
 
 MIN_OBJECT_SIDE = 13  # in pixels
@@ -40,6 +40,7 @@ class Sprites:
     """The examples and look-alikes as RGBA cut-outs."""
 
     objects: Sequence[Pixels]
+    labels: Sequence[str]  # of each object
     look_alikes: Sequence[Pixels]
     zoom: float  # the scale at which a detector will first look at the scenes
 
@@ -56,7 +57,7 @@ class Sprites:
 class PseudoImage:
     pixels: Pixels
     region: Rectangle  # the part of the scene that it shows
-    objects: list[Mask]  # what is visible of each
+    objects: list[tuple[Mask, str]]  # what is visible of each, and its label
 
 
 def synthesise(scene: Scene, sprites: Sprites, settings: PseudoSettings, rng: np.random.Generator) -> PseudoImage:
@@ -87,9 +88,15 @@ class _Composition:
 
         look_alike_count = self.rng.integers(object_count + 2) if self.sprites.look_alikes else 0
         for is_wanted in self.rng.permutation([True] * object_count + [False] * look_alike_count):
-            choices = self.sprites.objects if is_wanted else self.sprites.look_alikes
-            canvas.paste_object(self._varied_sprite(choices), is_wanted=is_wanted)
-        return PseudoImage(pixels=canvas.pixels, region=region, objects=canvas.wanted_masks())
+            if is_wanted:
+                sprite, label = pick(list(zip(self.sprites.objects, self.sprites.labels, strict=True)), self.rng)
+            else:
+                sprite, label = pick(self.sprites.look_alikes, self.rng), None
+            sprite = self._varied(sprite)
+            if self.settings.hidden_share and self.rng.random() < self.settings.hidden_share:
+                sprite = partly_hidden(sprite, self.rng)
+            canvas.paste_object(sprite, label=label)
+        return PseudoImage(pixels=canvas.pixels, region=region, objects=canvas.wanted_objects())
 
     def _choose_region(self) -> Rectangle:
         scene_height, scene_width = self.scene.suspects.shape
@@ -127,8 +134,7 @@ class _Composition:
             view = cv2.GaussianBlur(view, (0, 0), self._log_uniform(2, 30))
         return view
 
-    def _varied_sprite(self, choices: Sequence[Pixels]) -> Pixels:
-        sprite = pick(choices, self.rng)
+    def _varied(self, sprite: Pixels) -> Pixels:
         return vary_object(sprite, self.settings.object_rule, self._choose_object_side(sprite), self.rng)
 
     def _choose_object_side(self, sprite: Pixels) -> float:
@@ -147,7 +153,7 @@ class _Composition:
 
     def _seam_control(self, canvas: Canvas, region: Rectangle) -> Pixels:
         """An object's outline, filled from elsewhere in the scene or from the canvas itself."""
-        outline = self._varied_sprite(self.sprites.outlines)
+        outline = self._varied(pick(self.sprites.outlines, self.rng))
         height, width = outline.shape
         texture = None
         if self.rng.random() < 0.5:

@@ -39,6 +39,20 @@ def vary_object(sprite: Pixels, rule: str, side: float, rng: np.random.Generator
     return sprite
 
 
+def partly_hidden(sprite: Pixels, rng: np.random.Generator) -> Pixels:
+    """The sprite with gaps in which the background shows, as if it lay behind twigs or half under something."""
+    height, width = sprite.shape[:2]
+    if rng.random() < 0.5:
+        cover = np.zeros((height, width), np.uint8)
+        for start, end in (rng.uniform(-0.2, 1.2, (rng.integers(2, 7), 2, 2)) * (width, height)).astype(int).tolist():
+            thickness = max(1, round(max(height, width) * rng.uniform(0.02, 0.07)))
+            cv2.line(cover, start, end, color=255, thickness=thickness, lineType=cv2.LINE_AA)
+    else:
+        hills = cv2.resize(rng.random((4, 4)), (width, height), interpolation=cv2.INTER_CUBIC)
+        cover = np.where(hills > np.quantile(hills, rng.uniform(0.55, 0.85)), 255, 0).astype(np.uint8)
+    return with_alpha(colours_of(sprite), np.minimum(alpha_of(sprite), 255 - cover))
+
+
 def _has_colour(sprite: Pixels) -> bool:
     return sprite.ndim == 3
 

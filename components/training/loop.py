@@ -59,7 +59,8 @@ def fit(
         resume_file = resume_folder / f"round-{number}.pt" if resume_folder else None
         trainer = _StageTrainer(model, stage, seed=seed_from(seed, number))
         best_epoch = trainer.train(data, resume_file=resume_file, report_epoch=report_epoch)
-        record.best_epoch = epochs_before + best_epoch
+        if stage.validates:
+            record.best_epoch = epochs_before + best_epoch
     record.calibration = model.calibrate(data)
     return record
 
@@ -81,7 +82,7 @@ class _StageTrainer:
 
     def __init__(self, model: Model[Any], stage: Stage, *, seed: int) -> None:
         self.model = model
-        self.name = stage.name
+        self.stage = stage
         self.seed = seed
         self.examples = stage.make_examples()
         self.batch_size = min(model.settings.batch_size, len(self.examples))
@@ -109,11 +110,11 @@ class _StageTrainer:
 
         if may_compile() and self.steps >= MIN_STEPS_TO_COMPILE:
             self.model.compile_training()
-        for epoch in track(range(epochs_done, self.model.settings.epochs), self.name):
+        for epoch in track(range(epochs_done, self.model.settings.epochs), self.stage.name):
             loss = self._train_epoch(epoch)
             # Each process has its own running statistics. All of them validate with the main one's.
             broadcast([buffer for buffer in self.model.buffers() if buffer.numel()])
-            state.add_epoch(loss, self.model.validate(data))
+            state.add_epoch(loss, self.model.validate(data) if self.stage.validates else {})
             if resume_file and self.accelerator.is_main_process:
                 state.save(resume_file)
             report_epoch(state.record.epochs[-1])
@@ -160,6 +161,7 @@ def _load_frozen_backbones(model: Model[Any]) -> None:
 
     Loading draws random numbers. An undisturbed run draws those in its first epoch, and in no later one.
     """
-    for attribute in vars(model).values():
-        if isinstance(attribute, FrozenBackbone):
-            attribute.network_on(model.device)
+    for module in model.modules():
+        for attribute in vars(module).values():
+            if isinstance(attribute, FrozenBackbone):
+                attribute.network_on(model.device)

@@ -37,13 +37,13 @@ class StageState:
     best_score: float = -math.inf
 
     def add_epoch(self, loss: float, validation: Figures) -> None:
-        """Record an epoch, and keep its weights if its first validation figure is the best so far."""
+        """Record an epoch, and keep its weights if its first validation figure is the best so far, or it has none."""
         figures = {"loss": loss}
         for name, value in validation.items():
             figures[f"validation_{name}"] = value
         self.record.epochs.append(figures)
 
-        score = next(iter(validation.values()))
+        score = next(iter(validation.values()), -math.inf)
         if score >= self.best_score:
             self.best_score = score
             self.record.best_epoch = len(self.record.epochs)

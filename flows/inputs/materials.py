@@ -11,6 +11,7 @@ from pathlib import Path
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.built import Built
+from camoflow.components.datasets.label_names import Labels
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
@@ -18,7 +19,7 @@ from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.nn.weights import locate_weights, pretrained_fingerprint
 from camoflow.components.pseudo.cut_out_report import cut_out_findings, examples_sheet, require_enough_cut_outs
 from camoflow.components.pseudo.drawn_examples import drawn_examples
-from camoflow.components.pseudo.kinds import Labels, choose_labels, draw_each_kind, pictures_by_subfolder
+from camoflow.components.pseudo.kinds import choose_labels, draw_each_kind, pictures_by_subfolder
 from camoflow.components.pseudo.request import DEFAULT_LABEL, Materials, choose_scenes, draw_examples, needs_segmenter
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.files import write_whole

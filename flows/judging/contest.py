@@ -62,11 +62,10 @@ class Rivals:
 
     def on_training_photos(self) -> Contest:
         """On real photos that the new model trained on. They favour it, so only a loss there means much."""
-        # A request's examples have masks, and a box for only one of their photo's objects.
         photos = [
             replace(sample, name=sample.identity)
             for sample in self.new.seen
-            if sample.split == "train" and sample.is_real_photo and bool(sample.mask) == (self.new.task == "masks")
+            if sample.split == "train" and sample.is_real_photo and not sample.is_example
         ]
         return self._on([photo for photo in photos if not photo.is_negative][:_MAX_TRAINING_PHOTOS], salient=False)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal, Self
 
+from camoflow.components.datasets.label_names import as_labels
 from camoflow.components.errors import require, require_between, unknown
 from camoflow.components.imaging.video import check_every
-from camoflow.components.pseudo.kinds import as_labels
 from camoflow.components.pseudo.settings import preset_named
 from camoflow.flows.recipes.paths import Anchor
 from camoflow.infra.store.datasets import check_name

@@ -4,11 +4,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from camoflow.components.datasets.label_names import Labels
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.pseudo import generation
 from camoflow.components.pseudo.cut_out_report import cut_out_findings
-from camoflow.components.pseudo.kinds import Labels
 from camoflow.components.pseudo.request import Materials
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.support.hashing import digest

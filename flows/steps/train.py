@@ -1,7 +1,6 @@
 """`train`."""
 
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 from filelock import FileLock
@@ -11,31 +10,14 @@ from camoflow.flows.execution.ddp import group_size, rank_in_group, run_group
 from camoflow.flows.inputs.data import Sources
 from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.reviews import collect_reviews
-from camoflow.flows.judging.retraining import Comparison, register
 from camoflow.flows.training import rank
 from camoflow.flows.training.plan import plan_training
-from camoflow.flows.training.run import join_training, run_training, summary_of
+from camoflow.flows.training.registration import Trained, register_run
+from camoflow.flows.training.run import finished_run, join_training, run_training
 from camoflow.infra.store.datasets import check_name
-from camoflow.infra.tracking.cards import update_card
-from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
-from camoflow.infra.tracking.runs import Run, Tracker
+from camoflow.infra.tracking.runs import Tracker
 from camoflow.infra.workspace import Workspace, uses_store
-
-
-@dataclass(frozen=True)
-class Trained:
-    name: str
-    version: int
-    run_id: str
-    reused: bool  # an earlier run had the same data, settings, seed, weights and code
-    metrics: dict[str, float]  # of the chosen epoch
-    link: str  # to its run in MLflow
-    comparison: Comparison | None = None  # if the name was in use
-
-    @property
-    def reference(self) -> str:
-        return f"{self.name}@{self.version}"
 
 
 @uses_store
@@ -82,35 +64,19 @@ def train(
         join_training(registry, plan)
         sys.exit()
 
-    def finished_run() -> Run | None:
-        return registry.tracker.finished(
-            plan.task, plan.key, is_sound=lambda run: ModelFiles(workspace, run).are_usable()
-        )
-
     # A second caller waits, and then finds the work done.
     with FileLock(workspace.cache("training") / f"{plan.key}.lock"):
         # In a launched group the other processes are training already, so this one must too.
-        run = earlier_run = None if is_launched else finished_run()
+        run = earlier_run = None if is_launched else finished_run(registry, plan.task, plan.key)
         if run is None and processes > 1:
             arguments["data"] = {given.label: given.entry.reference for given in plan.data}
             arguments["salient"] = {given.label: given.entry.reference for given in plan.salient}
             run_group(workspace, rank.__name__, processes, arguments | {"name": name})
-            run = finished_run()
+            run = finished_run(registry, plan.task, plan.key)
         if run is None:
             run = run_training(registry, plan, name)
 
     candidate = RegisteredModel(name=name, version=0, architecture=architecture, task=plan.task, run_id=run.id)
-    with FileLock(workspace.folder("locks") / f"{name}.model.lock"):
-        registered, comparison = register(registry, candidate, device, leave_champion)
-    if earlier_run is None:
-        run.rename(registered.title)
-    update_card(registry, registered)
-    return Trained(
-        name=name,
-        version=registered.version,
-        run_id=run.id,
-        reused=earlier_run is not None,
-        metrics=summary_of(run),
-        link=registry.tracker.link(run.id),
-        comparison=comparison,
+    return register_run(
+        registry, candidate, reused=earlier_run is not None, device=device, leave_champion=leave_champion
     )

@@ -21,8 +21,8 @@ from camoflow.flows.recipes.recipe import Recipe
 from camoflow.flows.steps.browse import browse
 from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.steps.ingest import ingest
-from camoflow.flows.steps.train import Trained
 from camoflow.flows.study.summary import leave_summary
+from camoflow.flows.training.registration import Trained
 from camoflow.infra.services.mongodb import NoDatabase
 from camoflow.infra.store.locations import is_remote
 from camoflow.infra.tracking.registry import Registry

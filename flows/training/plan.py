@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from camoflow.components.architectures import architecture_fingerprint, new_model
+from camoflow.components.datasets.label_names import as_labels
 from camoflow.components.datasets.reviews import usable_part
 from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError, require, unknown
 from camoflow.components.model import Model, ModelSettings
-from camoflow.components.pseudo.kinds import as_labels, kinds_of_request, narrowed_to, require_labelled_alike
+from camoflow.components.pseudo.kinds import kinds_of_request, narrowed_to, require_labelled_alike
 from camoflow.components.pseudo.request import choose_label
 from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,19 +11,20 @@ from typing import Any
 
 from camoflow.components.checkpoint import save_checkpoint
 from camoflow.components.datasets.illustration import illustrate, key_for
-from camoflow.components.datasets.sample import Dataset
+from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.model import Model, predict_samples
 from camoflow.components.support.progress import detail_log
 from camoflow.components.training.loop import fit
-from camoflow.components.training.state import TrainingRecord
+from camoflow.components.training.state import Figures, TrainingRecord
 from camoflow.flows.execution.ddp import group_size
 from camoflow.flows.training.plan import TrainingPlan
 from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import Registry
 from camoflow.infra.tracking.runs import Run
+from camoflow.infra.workspace import Workspace
 
 _PICTURES = 12
 _SUMMARY = "summary.json"
@@ -39,17 +41,28 @@ def run_training(registry: Registry, plan: TrainingPlan, name: str) -> Run:
         for given in plan.salient:
             run.log_dataset(given.entry, "salient")
         record = fit(model, data, plan.seed, resume_folder, partial(_log_epoch, run))
-        summary = _summarise(record)
-        run.log_metrics(summary)
-        run.log_file(_SUMMARY, json.dumps(summary).encode())
         run.log_picture("pictures/validation.jpg", _validation_sheet(model, data))
-        with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
-            checkpoint = Path(scratch, "checkpoint")
-            save_checkpoint(model, plan.architecture, checkpoint)
-            ModelFiles(workspace, run).save(checkpoint, seen=Dataset(model.task, tuple(data.seen)))
+        save_model(workspace, run, model, plan.architecture, seen=data.seen, summary=_summarise(record))
     shutil.rmtree(resume_folder)
     workspace.trim_caches()
     return run
+
+
+def save_model(
+    workspace: Workspace, run: Run, model: Model[Any], architecture: str, *, seen: Sequence[Sample], summary: Figures
+) -> None:
+    """Give `run` all that a registered model needs: its figures, its checkpoint, and the samples it learned from."""
+    run.log_metrics(summary)
+    run.log_file(_SUMMARY, json.dumps(summary).encode())
+    with tempfile.TemporaryDirectory(dir=workspace.cache("scratch")) as scratch:
+        checkpoint = Path(scratch, "checkpoint")
+        save_checkpoint(model, architecture, checkpoint)
+        ModelFiles(workspace, run).save(checkpoint, seen=Dataset(model.task, tuple(seen)))
+
+
+def finished_run(registry: Registry, task: str, key: str) -> Run | None:
+    """A run that made the model which `key` stands for, and whose files are whole."""
+    return registry.tracker.finished(task, key, is_sound=lambda run: ModelFiles(registry.workspace, run).are_usable())
 
 
 def join_training(registry: Registry, plan: TrainingPlan) -> None:

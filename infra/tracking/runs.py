@@ -93,6 +93,12 @@ class Run:
         dataset = Dataset(entry.name, entry.version, "camoflow", entry.reference)
         self.client.log_inputs(self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])])
 
+    def log_datasets_of(self, other: "Run", *, but: str) -> None:
+        """Log those that another run used, `but` for the one of this name."""
+        inputs = self.client.get_run(other.id).inputs
+        used = inputs.dataset_inputs if inputs else []
+        self.client.log_inputs(self.id, [each for each in used if each.dataset.name != but])
+
     def log_picture(self, path: str, picture: Pixels) -> None:
         self.log_file(path, encode_jpeg(picture))
 

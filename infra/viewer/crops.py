@@ -57,22 +57,17 @@ def copy_to_crops(crops: Any, photos: Sequence[Document]) -> None:
 def move_tags_off_crops(view: Any) -> None:
     """Complete what the App's popup does to crops.
 
-    It can tag a crop instead of its box, and FiftyOne keeps that tag only in the copy. Nor does it note that a
-    verdict was given on a crop.
+    It can tag a crop instead of its box, and FiftyOne keeps that tag only in the copy.
     """
     for crops in saved_crops(view):
-        field = crops.patches_field
-        tagged_crop = {"tags": {"$elemMatch": {"$nin": fields.OWN_TAGS}}}
-        tagged_box = {f"{field}.tags.0": {"$exists": True}, f"{field}.{fields.ON_CROP}": {"$exists": False}}
-        tagged = list(collection_of(crops).find({"$or": [tagged_crop, tagged_box]}))
+        tagged = list(collection_of(crops).find({"tags": {"$elemMatch": {"$nin": fields.OWN_TAGS}}}))
         photos = {photo["_id"]: photo for photo in read_documents(view, [crop["_sample_id"] for crop in tagged])}
         for crop in tagged:
             inherited = {*fields.OWN_TAGS, *photos.get(crop["_sample_id"], crop)["tags"]}
             given = [tag for tag in crop["tags"] if tag not in inherited]
-            if given or (crop[field].get("tags") and fields.ON_CROP not in crop[field]):
-                _tag_box(view, crop, field, given)
-                done = {"$pullAll": {"tags": given}, "$set": {f"{field}.{fields.ON_CROP}": True}}
-                collection_of(crops).update_one({"_id": crop["_id"]}, done)
+            if given:
+                _tag_box(view, crop, crops.patches_field, given)
+                collection_of(crops).update_one({"_id": crop["_id"]}, {"$pullAll": {"tags": given}})
 
 
 def _tag_box(view: Any, crop: Document, field: str, tags: Sequence[str]) -> None:
@@ -81,6 +76,6 @@ def _tag_box(view: Any, crop: Document, field: str, tags: Sequence[str]) -> None
         {"_id": crop["_sample_id"], f"{field}.detections._id": crop["_id"]},
         {
             "$addToSet": {f"{box}.tags": {"$each": tags}},
-            "$set": {f"{box}.{fields.ON_CROP}": True, "last_modified_at": datetime.now(UTC)},
+            "$set": {f"{box}.{fields.WAS_JUDGED}": True, "last_modified_at": datetime.now(UTC)},
         },
     )

@@ -26,7 +26,8 @@ LAST_COPIED = "last_copied"
 RECORD = TypeAdapter(Sample)  # reads and writes the field `record`
 
 # Attributes of boxes
-OUTCOME, ON_CROP = "outcome", "on_crop"
+OUTCOME = "outcome"
+WAS_JUDGED = "was_judged"  # it stays when a verdict is taken back, so that the box does not pass for a drawn one
 HIT, FALSE_ALARM, IN_A_CROWD = "hit", "false alarm", "in a crowd"
 FOUND, UNDER_THRESHOLD, MISSED = "found", "under threshold", "missed"
 
@@ -152,7 +153,7 @@ def declare(view: Any, wanted: dict[str, Field]) -> None:
             described.description = field.description
             described.save()
         if field.kind == "Detections":
-            for attribute, attribute_kind in ((OUTCOME, fo.StringField), (ON_CROP, fo.BooleanField)):
+            for attribute, attribute_kind in ((OUTCOME, fo.StringField), (WAS_JUDGED, fo.BooleanField)):
                 if not view.has_field(f"{name}.detections.{attribute}"):
                     view.add_sample_field(f"{name}.detections.{attribute}", attribute_kind)
 

@@ -47,8 +47,7 @@ def read_review(document: Document, defaults: DefaultLabels) -> Review:
         box = _box_of(detection, sample, defaults.get(name, UNLABELLED))
         box_tags = tuple(sorted(tag for tag in detection.get("tags") or () if tag.lower() != REJECT))
         is_drawn = name == fields.DRAWN or (_may_be_drawn(name, detection) and box not in truth)
-        on_crop = bool(box_tags and detection.get(fields.ON_CROP))
-        boxes.append(TaggedBox(box, box_tags, drawn=is_drawn, on_crop=on_crop))
+        boxes.append(TaggedBox(box, box_tags, drawn=is_drawn))
     return Review(sample, tuple(sorted(tags)), tuple(dict.fromkeys(boxes)))
 
 
@@ -116,7 +115,7 @@ def _has_a_place(detection: Document) -> bool:
 def _may_be_drawn(name: str, detection: Document) -> bool:
     """Models' boxes have a confidence, and those that camoflow puts into `reviewed` have tags."""
     if name == fields.REVIEWED:
-        return not detection.get("tags") and fields.ON_CROP not in detection
+        return not detection.get("tags") and fields.WAS_JUDGED not in detection
     is_ours = name in (fields.DRAWN, fields.TRUTH) or fields.holds_a_models_boxes(name)
     return is_ours and detection.get("confidence") is None
 
@@ -140,7 +139,6 @@ def _one_for_each_place(boxes: Iterable[TaggedBox]) -> dict[Box, TaggedBox]:
             tagged,
             tags=tuple(sorted({*tagged.tags, *other.tags})),
             drawn=tagged.drawn or other.drawn,
-            on_crop=tagged.on_crop and other.on_crop,
         )
     return by_place
 
@@ -148,10 +146,10 @@ def _one_for_each_place(boxes: Iterable[TaggedBox]) -> dict[Box, TaggedBox]:
 def _mark(detection: Document, tagged: TaggedBox | None) -> None:
     if tagged is None:
         detection["tags"] = []
-        detection.pop(fields.ON_CROP, None)
+        detection.pop(fields.WAS_JUDGED, None)
     else:
         detection["tags"] = list(tagged.tags)
-        detection[fields.ON_CROP] = tagged.on_crop
+        detection[fields.WAS_JUDGED] = True
 
 
 def _only_label(labels: set[str]) -> str:

@@ -63,7 +63,7 @@ def give_verdict(shown: Any, selection: Selection, verdict: str) -> Outcome:
                 document["tags"] = [*_without(document, REJECT), REJECT]
             else:
                 boxes += chosen
-                _judge(document, chosen, verdict, on_crops)
+                _judge(document, chosen, verdict)
             if verdict == UNDO and not box_ids:
                 for tagged in (document, *(label for _, label in all_labels(document))):
                     tagged["tags"] = _without(tagged, REJECT)
@@ -93,7 +93,7 @@ def _chosen_boxes(
     ]
 
 
-def _judge(document: Document, chosen: Sequence[Document], verdict: str, on_crops: bool) -> None:
+def _judge(document: Document, chosen: Sequence[Document], verdict: str) -> None:
     """Another model's box in the same place is the same box, so it gets the verdict too."""
     places = [box.get("bounding_box") for box in chosen]
     for _, label in all_labels(document):
@@ -101,7 +101,7 @@ def _judge(document: Document, chosen: Sequence[Document], verdict: str, on_crop
             label["tags"] = _without(label, RIGHT, WRONG)
             if verdict != UNDO:
                 label["tags"].append(verdict)
-                label[fields.ON_CROP] = on_crops
+                label[fields.WAS_JUDGED] = True
 
 
 def _has_verdict(box: Document) -> bool:

@@ -199,7 +199,6 @@ def test_crops_get_verdicts_by_button_least_certain_first(window, tmp_path):
     expect(window.tiles.first).to_contain_text("wrong: 1")
     for review in window.reviews("crops"):
         assert {box.box.xyxy: box.tags for box in review.marked_boxes} == {HIT: ("right",), FALSE_ALARM: ("wrong",)}
-        assert all(box.on_crop for box in review.marked_boxes)
     assert len(window.reviews("crops")) == 3
 
 
@@ -225,7 +224,7 @@ def test_a_missed_box_is_drawn_with_no_set_up(window, tmp_path):
     (photo,) = reviewed_boxes(window.reviews("drawing"), "object").samples
     (drawn,) = [box for box in photo.boxes if not box.crowd]
     assert drawn.xyxy[0] == pytest.approx(WIDTH / 2, abs=2)
-    assert len(photo.boxes) == 4
+    assert photo.answers == (drawn,)
 
 
 def test_a_newcomer_draws_examples_and_names_new_kinds(window, tmp_path):

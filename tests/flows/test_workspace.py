@@ -57,7 +57,8 @@ def released(tmp_path_factory, drawn, tiny):
     source, project = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("project")
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
     subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-    settings = [json.dumps(tiny.settings(architecture)) for architecture in ("dinocod", "exemplar")]
+    detector = {"backbone": tiny.dino, "checker": tiny.dino, "epochs": 4, "real_windows": 16, "learning_rate": 0.03}
+    settings = [json.dumps(tiny.settings("dinocod")), json.dumps(detector, default=str)]
     environment = os.environ | {"PYTHONPATH": str(source), "CAMOFLOW_HOME": str(project / ".camoflow")}
     subprocess.run([sys.executable, "-c", MAKE_A_WORKSPACE, drawn, *settings], cwd=project, env=environment, check=True)
     return project
@@ -78,14 +79,16 @@ def test_a_workspace_of_the_release_works_whole_in_a_new_place(released, drawn, 
     camoflow.predict("bottles", drawn / "litter/test", "../after/bottles")
     for results in ("pasted/**/*", "moths/masks/*", "*/detections.json"):
         assert contents(project / "after", results) == contents(project / "before", results) != {}
+    assert json.loads((project / "after/bottles/detections.json").read_bytes())["annotations"]
     (reviewed,) = reviewed_boxes(all_reviews(Workspace.current().store), "bottles").samples
     assert reviewed.boxes[0].xyxy == (1, 2, 30, 40)
     assert camoflow.ingest(drawn / "litter/scenes", "scenes").samples == 7
     assert [camoflow.rollback(name).champion for name in ("moths", "bottles")] == [1, 1]
+    assert camoflow.refit("bottles").reference == "bottles@3"
     assert camoflow.train("dinocod", "moths", "moths", **tiny.settings("dinocod")).version == 3
     assert camoflow.evaluate("moths@3", drawn / "test").datasets["test"].images == 6
     checked = camoflow.check()
-    assert (checked.models, checked.lost) == (5, [])
+    assert (checked.models, checked.lost) == (6, [])
 
     if way == "moved":
         assert not released.exists()

@@ -93,9 +93,13 @@ class Yolo(Detector[YoloSettings]):
         self.network.load_state_dict(fitting, strict=False)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        longest_side = max(max(sample.width, sample.height) for sample in data.train)
+        # Its loss cannot leave a region out, so all that nobody answered would become background.
+        complete = [sample for sample in data.train if not sample.answers]
+        if not complete:
+            raise CamoflowError("yolo cannot learn from reviewed photos alone. Give it pseudo data or whole labels.")
+        longest_side = max(max(sample.width, sample.height) for sample in complete)
         side = min(self.settings.input_side, _round_up_to_stride(longest_side))
-        return [partial(_example, sample, data.blobs, side) for sample in data.train]
+        return [partial(_example, sample, data.blobs, side) for sample in complete]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         padded_boxes = torch.from_numpy(batch["boxes"]).to(self.device)

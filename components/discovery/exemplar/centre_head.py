@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from camoflow.components.blocks import conv_bn_relu
 from camoflow.components.dino import PATCH
-from camoflow.components.discovery.detector import Detections
+from camoflow.components.discovery.detector import Detections, kind_of
 from camoflow.components.imaging.images import Floats
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.nn.tensors import normalise
@@ -28,7 +28,7 @@ _BOX_LOSS_WEIGHT = 2
 class CentreHead(nn.Module):
     """Takes features of `channels`, works on them at `width`, and doubles their resolution into `fine` channels."""
 
-    def __init__(self, channels: int, width: int = 128, fine: int = 48) -> None:
+    def __init__(self, channels: int, kinds: int, width: int = 128, fine: int = 48) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.Dropout2d(0.3), conv_bn_relu(channels, width, kernel=1))
         self.context = nn.ModuleList(conv_bn_relu(width, width, dilation=dilation) for dilation in (1, 3))
@@ -39,36 +39,37 @@ class CentreHead(nn.Module):
             nn.ReLU(),
         )
         self.mix = conv_bn_relu(fine + _PIXEL_CHANNELS, fine)
-        self.output = nn.Conv2d(fine, 5, kernel_size=3, padding=1)  # a logit, a shift in x and y, a width and height
+        # A logit for each kind, a shift in x and y, and a width and height.
+        self.output = nn.Conv2d(fine, kinds + 4, kernel_size=3, padding=1)
 
     def forward(self, features_bchw: Tensor, pixels_bchw: Tensor) -> tuple[Tensor, Tensor]:
-        """For each cell, the logit that it is a centre (batch × rows × columns) and its box's corners (… × 4)."""
+        """For each cell, the logits that it is a centre (batch × rows × columns × kinds) and its box (… × 4)."""
         hidden = self.project(features_bchw)
         for block in self.context:
             hidden = hidden + block(hidden)
         fine = torch.cat([self.unfold(hidden), self.pixels(normalise(pixels_bchw))], dim=1)
         output = self.output(self.mix(fine)).float().permute(0, 2, 3, 1)
-        logits, shift, log_size = output.split([1, 2, 2], dim=-1)
+        logits, shift, log_size = output.tensor_split([-4, -2], dim=-1)
 
         size = _TYPICAL_SIDE * log_size.clamp(-3, 3).exp()
         rows, columns = logits.shape[1:3]
         cell_centres = torch.from_numpy(_cell_centres(rows, columns)).to(logits.device)
         centres = cell_centres + shift * size / 4
-        return logits[..., 0] + _STARTING_LOGIT, torch.cat([centres - size / 2, centres + size / 2], dim=-1)
+        return logits + _STARTING_LOGIT, torch.cat([centres - size / 2, centres + size / 2], dim=-1)
 
 
-def centre_targets(boxes: Sequence[Box], cells: int) -> dict[str, Floats]:
+def centre_targets(boxes: Sequence[Box], cells: int, labels: Sequence[str]) -> dict[str, Floats]:
     """What the head should answer for a square window with these boxes, which is `cells` wide.
 
     Returns:
         The `TARGETS`, each with an entry for every cell:
-        `heat` is the wanted score, a Gaussian on each object's centre;
+        `heat` is the wanted score for each of `labels`, a Gaussian on each object's centre;
         `known` is 0 within crowds, where nothing is learned, and 1 elsewhere;
         `corners` is the box of the object that owns the cell;
         `box_weight` says how much the cell's box counts, and adds up to about 1 for each object.
     """
     cell_centres = _cell_centres(cells, cells)
-    heat = np.zeros((cells, cells), np.float32)
+    heat = np.zeros((cells, cells, len(labels)), np.float32)
     known = np.ones((cells, cells), np.float32)
     corners = np.zeros((cells, cells, 4), np.float32)
     box_weight = np.zeros((cells, cells), np.float32)
@@ -85,11 +86,12 @@ def centre_targets(boxes: Sequence[Box], cells: int) -> dict[str, Floats]:
         sigma = np.maximum(size / _SIGMAS_PER_SIDE, STRIDE / 2)
         gaussian = np.exp(-0.5 * ((offsets / sigma) ** 2).sum(axis=-1))
         gaussian /= max(gaussian.max(), 1e-6)
-        owned = gaussian > np.maximum(heat, _MIN_HEAT_FOR_BOX)
+        owned = gaussian > np.maximum(heat.max(axis=-1), _MIN_HEAT_FOR_BOX)
         corners[owned] = box.xyxy
         box_weight[owned] = gaussian[owned] / max(gaussian[owned].sum(), 1)
         known[owned] = 1
-        heat = np.maximum(heat, gaussian, dtype=np.float32)
+        kind = kind_of(box, labels)
+        heat[..., kind] = np.maximum(heat[..., kind], gaussian)
     return {"heat": heat, "known": known, "corners": corners, "box_weight": box_weight}
 
 
@@ -103,23 +105,28 @@ def centre_loss(logits: Tensor, boxes: Tensor, targets: dict[str, Tensor]) -> Te
     focal = cross_entropy * (logits.sigmoid() - heat).square()
 
     has_box = box_weight > 0
-    giou_losses = _giou_loss(boxes[has_box], targets["corners"][has_box])
+    giou_losses = giou_loss(boxes[has_box], targets["corners"][has_box])
     box_loss = (box_weight[has_box] * giou_losses).sum()
 
-    focal_loss = (focal * targets["known"]).sum()
+    focal_loss = (focal.sum(-1) * targets["known"]).sum()
     objects = box_weight.sum().clamp(min=1)
     return (focal_loss + _BOX_LOSS_WEIGHT * box_loss) / objects
 
 
-def peaks(logits_hw: Tensor, boxes_hw4: Tensor, min_score: float) -> Detections:
-    """The boxes of the cells that score at least `min_score`, and no less than any of their eight neighbours."""
-    scores = logits_hw.sigmoid()
-    neighbourhood_max = F.max_pool2d(scores[None], kernel_size=3, stride=1, padding=1)[0]
-    is_peak = (scores == neighbourhood_max) & (scores >= min_score)
+def peaks(logits_hwk: Tensor, boxes_hw4: Tensor, min_score: float) -> Detections:
+    """The cells whose best kind scores at least `min_score`, and no less than that of any of their eight neighbours.
+
+    Returns:
+        Their boxes, and their scores as boxes × kinds.
+    """
+    scores = logits_hwk.sigmoid()
+    best_scores = scores.amax(-1)
+    neighbourhood_max = F.max_pool2d(best_scores[None], kernel_size=3, stride=1, padding=1)[0]
+    is_peak = (best_scores == neighbourhood_max) & (best_scores >= min_score)
     return boxes_hw4[is_peak].cpu().numpy(), scores[is_peak].cpu().numpy()
 
 
-def _giou_loss(found_xyxy: Tensor, true_xyxy: Tensor) -> Tensor:
+def giou_loss(found_xyxy: Tensor, true_xyxy: Tensor) -> Tensor:
     """1 − generalised IoU for each pair. torchvision's rounds differently, so a seed would give other weights."""
     found_low, found_high = found_xyxy[:, :2], found_xyxy[:, 2:]
     true_low, true_high = true_xyxy[:, :2], true_xyxy[:, 2:]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from camoflow.components.discovery.exemplar.settings import MAX_REFERENCES, ExemplarSettings
+from camoflow.components.discovery.exemplar.stored_rows import store_rows, used_rows
 from camoflow.components.imaging.images import Floats
 
 _LOOK_ALIKE_PENALTY = 2
@@ -37,9 +38,9 @@ class CropCheck(nn.Module):
 
     def forward(self, embeddings: Tensor) -> Floats:
         """A factor from 0 to 1 for each box's score. It is high for a box that is as like the examples as they are."""
-        centred = self._centred(embeddings)
-        wanted = _used_rows(self.wanted)
-        unwanted = _used_rows(self.unwanted)
+        centred = self.centred(embeddings)
+        wanted = used_rows(self.wanted)
+        unwanted = used_rows(self.unwanted)
         likeness = self._shared_with_site(centred, self._likeness(centred, wanted))
         if len(unwanted):
             look_alikes_lead = self._nearest_similarity(centred, unwanted) - self._nearest_similarity(centred, wanted)
@@ -59,12 +60,12 @@ class CropCheck(nn.Module):
         # Subtracting the site's mean leaves what sets the requested object apart from the others there.
         # The mean of a few proposals is unreliable, so the prior shrinks it.
         self.centre.copy_(site.sum(0) / (len(site) + self.settings.centring_prior))
-        wanted = self._centred(wanted)
+        wanted = self.centred(wanted)
         step_that_fits = 1 + len(site) // MAX_REFERENCES
-        site = self._centred(site[::step_that_fits])
-        _store_rows(self.wanted, wanted.flatten(0, 1))
-        _store_rows(self.unwanted, self._centred(unwanted).flatten(0, 1))
-        _store_rows(self.site, site)
+        site = self.centred(site[::step_that_fits])
+        store_rows(self.wanted, wanted.flatten(0, 1))
+        store_rows(self.unwanted, self.centred(unwanted).flatten(0, 1))
+        store_rows(self.site, site)
 
         own_likeness = self._likeness(site, wanted.flatten(0, 1))
         self.site_likeness[: len(site)] = own_likeness
@@ -92,7 +93,7 @@ class CropCheck(nn.Module):
             typical = typical.minimum(site_best.maximum(typical / 2))
         return float(typical)
 
-    def _centred(self, embeddings: Tensor) -> Tensor:
+    def centred(self, embeddings: Tensor) -> Tensor:
         return F.normalize(embeddings - self.centre, dim=-1)
 
     def _likeness(self, centred: Tensor, wanted: Tensor) -> Tensor:
@@ -113,13 +114,3 @@ class CropCheck(nn.Module):
         weights = similarities.clamp(min=0) ** 2 * self.settings.site_neighbour_weight
         borrowed = (weights * self.site_likeness[neighbours]).sum(1)
         return (likeness + borrowed) / (1 + weights.sum(1))
-
-
-def _store_rows(buffer: Tensor, rows: Tensor) -> None:
-    rows = rows[: len(buffer)]
-    buffer.zero_()
-    buffer[: len(rows)] = rows
-
-
-def _used_rows(buffer: Tensor) -> Tensor:
-    return buffer[buffer.any(dim=1)]

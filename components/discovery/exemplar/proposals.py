@@ -13,14 +13,15 @@ _PART_FACTOR = 0.5
 
 
 def merge(xyxy: Floats, scores: Floats, *, merge_iou: float, vote_iou: float) -> Detections:
-    """One box for each object, best first.
+    """One box for each object, best first. `scores` are boxes × kinds, and a box is as good as its best kind.
 
     Of boxes that overlap by more than `merge_iou`, only the best stays. Its corners become a weighted mean of all
     boxes that overlap it by more than `vote_iou`, as several levels and peaks may have seen the object.
     """
-    kept = distinct(xyxy, scores, merge_iou)
+    best_scores = scores.max(axis=1)
+    kept = distinct(xyxy, best_scores, merge_iou)
     agrees = ious(xyxy[kept], xyxy) > vote_iou
-    votes = agrees * scores**2
+    votes = agrees * best_scores**2
     total_votes = np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
     return votes @ xyxy / total_votes, scores[kept]
 

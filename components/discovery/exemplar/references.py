@@ -8,6 +8,7 @@ import numpy as np
 from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
+from camoflow.components.discovery.detector import kind_of
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.boxes import areas, corners_of
 from camoflow.components.imaging.masks import bounding_box
@@ -29,18 +30,21 @@ class Framing:
         return Framing(zoom=1.0, margin=1.0) if sample.synthesis else self
 
 
-def reference_examples(data: TrainingData, limit: int) -> list[Sample]:
-    """Up to `limit` samples with one box each: the request's examples, and after them any real training boxes."""
+def references(data: TrainingData, labels: Sequence[str]) -> list[list[Sample]]:
+    """For each label, samples with one box each: the request's examples, and then any real training boxes."""
     real_boxes = []
     for sample in data.train:
         if not sample.synthesis:
             real_boxes += [replace(sample, boxes=(box,)) for box in sample.boxes if not box.crowd]
-    # In order of hash, so that those within the limit come from many images.
+    # In order of hash, so that the first few come from many images.
     real_boxes.sort(key=lambda example: digest(example.image, example.boxes[0].xyxy))
-    examples = [*data.examples, *real_boxes]
-    if not examples:
-        raise CamoflowError("The training images hold no box with this label, so there is nothing to learn.")
-    return examples[:limit]
+    by_kind: list[list[Sample]] = [[] for _ in labels]
+    for example in (*data.examples, *real_boxes):
+        by_kind[kind_of(example.boxes[0], labels)].append(example)
+    for label, examples in zip(labels, by_kind, strict=True):
+        if not examples:
+            raise CamoflowError(f"The training images hold no box labelled '{label}', so there is nothing to learn.")
+    return by_kind
 
 
 def box_margin(examples: Sequence[Sample], blobs: Blobs) -> float:

@@ -13,7 +13,13 @@ _SAME_OBJECT_IOU = 0.3
 
 
 def label_scene(
-    scene: Sample, *, found: Sequence[Box], examples: Sequence[Sample], threshold: float, settings: ExemplarSettings
+    scene: Sample,
+    *,
+    found: Sequence[Box],
+    examples: Sequence[Sample],
+    answers: Sequence[Box],
+    threshold: float,
+    settings: ExemplarSettings,
 ) -> LabelledImage:
     """Turn a model's boxes into labels.
 
@@ -24,6 +30,7 @@ def label_scene(
         scene: The unlabelled photo.
         found: The model's scored boxes in it.
         examples: The request's examples. One that was drawn in this scene keeps the box that the user gave it.
+        answers: What people said of boxes in it. That counts before what the model says.
         threshold: The score that parts objects from background.
         settings: They say how far from the threshold a box must be.
 
@@ -32,10 +39,14 @@ def label_scene(
     """
     plausible = [box for box in found if (box.score or 0) >= settings.min_checked_score]
     given = [example.boxes[0] for example in examples if example.image == scene.image]
-    labels = list(given)
+    given += [answer for answer in answers if not (answer.kept and _is_among(answer, given))]
+    labels = [box for box in given if box.kept]
     for box in plausible:
-        is_given = (ious(corners_of([box]), corners_of(given)) > _SAME_OBJECT_IOU).any()
         relative_score = (box.score or 0) / threshold
-        if not is_given and relative_score >= settings.unsure_factor:
+        if not _is_among(box, given) and relative_score >= settings.unsure_factor:
             labels.append(replace(box, crowd=relative_score < settings.sure_factor))
-    return LabelledImage(sample=scene, boxes=labels, focus=plausible)
+    return LabelledImage(sample=scene, boxes=labels, focus=[*plausible, *answers])
+
+
+def _is_among(box: Box, others: Sequence[Box]) -> bool:
+    return bool((ious(corners_of([box]), corners_of(others)) > _SAME_OBJECT_IOU).any())

@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import each_on_device
-from camoflow.components.dino import FrozenDino
+from camoflow.components.devices import each_on_device, fast_dtype
+from camoflow.components.dino import FrozenDino, patch_grid
 from camoflow.components.discovery.exemplar.centre_head import STRIDE, centre_targets
 from camoflow.components.discovery.exemplar.proposals import grown
 from camoflow.components.discovery.exemplar.references import Framing
-from camoflow.components.discovery.exemplar.windows import Window, cut_windows
+from camoflow.components.discovery.exemplar.settings import ExemplarSettings
+from camoflow.components.discovery.exemplar.windows import Window, cut_windows, view_around
 from camoflow.components.imaging.boxes import corners_of
+from camoflow.components.imaging.images import Floats
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
 from camoflow.components.pseudo.generation import split_evenly
@@ -24,6 +27,7 @@ from camoflow.components.pseudo.pyramid import WINDOW_SIDE, Level, levels
 from camoflow.components.support.progress import track
 
 _MAX_WINDOWS_PER_IMAGE = 40  # a few corrected images must not be repeated until they drown the rest
+_MAX_PSEUDO_IMAGES_IN_MEMORY = 1500  # each takes 0.8 MB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +45,8 @@ class ExampleMaker:
     dino: FrozenDino
     device: torch.device
     cache: Path | None  # for the features
+    settings: ExemplarSettings
     framing: Framing
-    max_windows: int  # cut from one set of images
 
     def from_samples(self, samples: Sequence[Sample]) -> list[Example]:
         """Examples from samples that have boxes. A pseudo image of a window's size is one; others are cut up."""
@@ -52,15 +56,19 @@ class ExampleMaker:
             for sample in samples
             if not _is_one_window(sample)
         ]
-        if self.cache:
-            self._fill_cache(whole)
-        examples: list[Example] = [partial(self._whole_image_example, sample) for sample in whole]
+        examples: list[Example] = []
+        encoded = each_on_device(self._whole_image_window, whole, self.device, "Encoding")
+        for sample, window in zip(whole, encoded, strict=True):
+            if len(examples) < _MAX_PSEUDO_IMAGES_IN_MEMORY:
+                examples.append(self._example(window))
+            else:  # it is read from the cache each time
+                examples.append(partial(self._whole_image_example, sample))
         return examples + self.from_images(to_cut)
 
     def from_images(self, images: Sequence[LabelledImage]) -> list[Example]:
         """Examples from windows at random places, about as many from each image."""
         rng = np.random.default_rng(0)
-        total = min(self.max_windows, _MAX_WINDOWS_PER_IMAGE * len(images))
+        total = min(self.settings.real_windows, _MAX_WINDOWS_PER_IMAGE * len(images))
         counts = rng.permutation(split_evenly(total, len(images))).tolist()
         examples: list[Example] = []
         for image, count in zip(track(images, "Cutting windows"), counts, strict=True):
@@ -75,21 +83,63 @@ class ExampleMaker:
                 count=count,
                 rng=rng,
             )
-            examples += [partial(_window_example, window) for window in windows]
+            examples += map(self._example, windows)
         return examples
 
-    def _fill_cache(self, samples: Sequence[Sample]) -> None:
-        """Encode the images now, with a progress bar, instead of during the first epoch."""
-        for _ in each_on_device(partial(self._pyramid, zoom=1), samples, self.device, "Encoding"):
-            pass
+    def around_examples(self, examples: Sequence[Sample], scenes: Sequence[LabelledImage]) -> list[Example]:
+        """Examples from windows that show the request's examples in their scenes, at other scales and turned."""
+        by_photo = {scene.sample.image: scene for scene in scenes}
+        in_scenes = [example for example in examples if example.image in by_photo]
+        total = min(self.settings.example_windows, _MAX_WINDOWS_PER_IMAGE * len(in_scenes))
+
+        def windows_of(number_and_count: tuple[int, int]) -> list[Window]:
+            number, count = number_and_count
+            example = in_scenes[number]
+            image = load_image(example, self.blobs)
+            boxes = _tightened(by_photo[example.image].boxes, self.framing.margin)
+            rng = np.random.default_rng(number)
+            windows = []
+            for _ in range(count):
+                pixels, visible = view_around(example.boxes[0], image, boxes, self.framing.zoom, rng)
+                features = patch_grid(self.dino.tokens([pixels], self.device), WINDOW_SIDE, WINDOW_SIDE)
+                windows.append(Window(pixels=pixels, features_chw=features[0].cpu(), boxes=visible))
+            return windows
+
+        jobs = list(enumerate(split_evenly(total, len(in_scenes))))
+        encoded = each_on_device(windows_of, jobs, self.device, "Encoding the examples")
+        return [self._example(window) for windows in encoded for window in windows]
 
     def _pyramid(self, sample: Sample, zoom: float) -> list[Level]:
-        return list(levels(load_image(sample, self.blobs), zoom, self.dino, self.device, self.cache))
+        return list(
+            levels(load_image(sample, self.blobs), zoom, self.dino, self.settings.tiling, self.device, self.cache)
+        )
+
+    def _whole_image_window(self, sample: Sample) -> Window:
+        (level,) = self._pyramid(sample, zoom=1)
+        return Window(pixels=level.pixels, features_chw=level.features_chw, boxes=sample.boxes)
 
     def _whole_image_example(self, sample: Sample, rng: np.random.Generator) -> Batch:
-        (level,) = self._pyramid(sample, zoom=1)
-        window = Window(pixels=level.pixels, features_chw=level.features_chw, boxes=sample.boxes)
-        return _window_example(window, rng)
+        return self._example(self._whole_image_window(sample))(rng)
+
+    def _example(self, window: Window) -> Example:
+        """It is the same in every epoch, because augmenting would mean encoding again."""
+        arrays = {
+            "image": window.pixels,
+            "features": features_as_bits(window.features_chw),
+            **centre_targets(window.boxes, cells=WINDOW_SIDE // STRIDE, labels=self.settings.labels),
+        }
+        return lambda rng: arrays
+
+
+def features_as_bits(features_chw: Tensor) -> Floats:
+    """Rows × columns × channels, for an example. NumPy has no bfloat16, so they travel as its bits."""
+    return features_chw.permute(1, 2, 0).to("cpu", torch.bfloat16).view(torch.int16).numpy()
+
+
+def features_from_bits(bits_bhwc: Floats, device: torch.device) -> Tensor:
+    """A batch of `features_as_bits` as batch × channels × rows × columns."""
+    features_bhwc = torch.from_numpy(bits_bhwc).view(torch.bfloat16)
+    return features_bhwc.to(device, fast_dtype(device)).permute(0, 3, 1, 2)
 
 
 def _is_one_window(sample: Sample) -> bool:
@@ -100,12 +150,3 @@ def _tightened(boxes: Sequence[Box], margin: float) -> list[Box]:
     """The boxes without the user's margin, because the head learns tight ones. Crowds keep their size."""
     tight_xyxy = grown(corners_of(boxes), 1 / margin).tolist()
     return [box if box.crowd else replace(box, xyxy=tuple(xyxy)) for box, xyxy in zip(boxes, tight_xyxy, strict=True)]
-
-
-def _window_example(window: Window, rng: np.random.Generator) -> Batch:
-    features_hwc = window.features_chw.permute(1, 2, 0).to("cpu", torch.bfloat16)
-    return {
-        "image": window.pixels,
-        "features": features_hwc.view(torch.int16).numpy(),  # NumPy has no bfloat16, so they travel as its bits
-        **centre_targets(window.boxes, cells=WINDOW_SIDE // STRIDE),
-    }

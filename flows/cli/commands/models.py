@@ -12,6 +12,7 @@ from camoflow.flows.cli.summaries.models import (
     show_decision,
     show_exported_model,
     show_predicted,
+    show_refitted,
     show_trained,
 )
 from camoflow.flows.cli.summaries.scores import show_evaluation, show_scored
@@ -55,6 +56,17 @@ def train(
         ),
         show_trained,
     )
+
+
+@command
+def refit(
+    model: options.ModelName,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    json: options.Json = False,
+) -> None:
+    """Teach a detector the answers that you gave in `browse`, without training it again."""
+    report(json, lambda: camoflow.refit(model, device, backbone), show_refitted)
 
 
 @command

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from camoflow.flows.judging.retraining import Comparison
     from camoflow.flows.steps.export_model import ExportedModel
     from camoflow.flows.steps.models import Catalogue
-    from camoflow.flows.steps.train import Trained
+    from camoflow.flows.steps.refit import Refitted
+    from camoflow.flows.training.registration import Trained
     from camoflow.infra.tracking.decisions import Decision
 
 _BEST_VALIDATION = "best_validation_"
@@ -33,6 +34,17 @@ def show_trained(trained: "Trained") -> None:
     work = "An earlier run had done this already" if trained.reused else "Trained"
     say(f"{work}: the model is registered as {trained.reference}.", f"Its curves, after `camoflow up`: {trained.link}")
     show_comparison(trained.comparison, trained.reference)
+
+
+def show_refitted(refitted: "Refitted") -> None:
+    answers = f"{refitted.right} right and {refitted.wrong} wrong boxes"
+    if refitted.reused:
+        say(f"{refitted.reference} has learned from these {answers} already.")
+    else:
+        say(f"Learned from {answers}. The detector is {refitted.reference}.")
+    if refitted.metrics["trust_in_answers"] < 1:
+        say("Similar boxes got different answers, so the answers count for less. The view `checked` shows them.")
+    show_comparison(refitted.comparison, refitted.reference)
 
 
 def _in_words(training_figure: str) -> str:

@@ -9,6 +9,7 @@ from camoflow.components.architectures import new_model
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
 from camoflow.components.datasets.blobs import load_image
 from camoflow.components.datasets.training_data import split_for_training
+from camoflow.components.discovery.exemplar.candidates import Found
 from camoflow.components.discovery.exemplar.model import Exemplar
 from camoflow.components.discovery.exemplar.self_labelling import label_scene
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
@@ -58,12 +59,12 @@ def boxes_of(model, data):
 def test_self_training_is_a_stage_for_each_round_if_there_are_scenes(settings, data):
     model = Exemplar(replace(settings, self_training_rounds=2))
     names = [stage.name for stage in model.training_stages(data)]
-    assert names == ["Training", "Self-training 1/2", "Self-training 2/2"]
-    assert [stage.name for stage in model.training_stages(replace(data, scenes=()))] == ["Training"]
+    assert names == ["Training", "Training the refiner", "Self-training 1/2", "Self-training 2/2"]
+    assert [stage.name for stage in model.training_stages(replace(data, scenes=()))] == names[:2]
 
 
-@pytest.mark.parametrize("last_epoch", [1, 3])
-def test_a_run_resumed_in_either_stage_gives_the_weights_of_an_undisturbed_one(trained, data, tmp_path, last_epoch):
+@pytest.mark.parametrize("last_epoch", [1, 3, 5])
+def test_a_run_resumed_in_any_stage_gives_the_weights_of_an_undisturbed_one(trained, data, tmp_path, last_epoch):
     def interrupt(epoch, figures):
         if epoch == last_epoch:
             raise KeyboardInterrupt
@@ -81,20 +82,23 @@ def test_a_scene_is_labelled_only_where_the_model_is_sure(data):
     scores = [0.9, 0.6, 0.4, 0.2, 0.1]
     found = [Box((20 * place, 0, 20 * place + 10, 10), "bottle", score) for place, score in enumerate(scores)]
 
-    def labelled(**changes):
+    def labelled(answers=(), **changes):
         examples = [replace(scene, boxes=(given,))]
-        return label_scene(scene, found=found, examples=examples, threshold=0.4, settings=ExemplarSettings(**changes))
+        settings = ExemplarSettings(**changes)
+        return label_scene(scene, found=found, examples=examples, answers=answers, threshold=0.4, settings=settings)
 
     assert labelled().boxes == [given, found[1], replace(found[2], crowd=True)]
     assert labelled().focus == found[:4]
     assert labelled(sure_factor=1, unsure_factor=0.4).boxes == [given, *found[1:3], replace(found[3], crowd=True)]
+    wrong, right = Box(found[1].xyxy, "bottle", kept=False), Box(found[4].xyxy, "bottle")
+    assert labelled([wrong, right]).boxes == [given, right, replace(found[2], crowd=True)]
 
 
 def test_thresholds_come_from_the_breaks_in_the_scores():
     scores = np.array([0.02] * 50 + [0.5] * 10 + [0.9] * 10)
-    found = [(np.zeros((len(scores), 4)), scores)]
+    found = [Found(xyxy=np.zeros((len(scores), 4)), scores=scores, kinds=np.zeros(len(scores), int))]
     assert labelling_threshold(found, ExemplarSettings()) == pytest.approx(0.85 * 0.7)
-    assert counting_threshold(found, ExemplarSettings()) == pytest.approx((0.85 * 0.7 + 0.26) / 2)
+    assert counting_threshold(found, ExemplarSettings()) == pytest.approx(0.85 * (0.85 * 0.7 + 0.26) / 2)
     assert labelling_threshold(found, ExemplarSettings(break_factor=1)) == pytest.approx(0.7)
     assert counting_threshold(found, ExemplarSettings(min_threshold=0.8)) == 0.8
 
@@ -106,6 +110,12 @@ def test_thresholds_come_from_the_breaks_in_the_scores():
         {"min_level_side": 0},
         {"merge_iou": 0.05},
         {"vote_iou": 0.05},
+        {"tile_patches": 16},
+        {"refine_passes": 1},
+        {"min_refined_score": 0.9},
+        {"presence_strength": 2},
+        {"consensus_neighbours": 1},
+        {"consensus_weight": 5},
         {"max_checked_boxes": 1},
         {"unchecked_factor": 0.9},
         {"check_strength": 0.1},

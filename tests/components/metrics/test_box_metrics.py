@@ -78,7 +78,7 @@ def test_a_box_that_touches_no_answer_is_excused_in_a_reviewed_photo():
         return Box((*corner.tolist(), *(corner + rng.integers(4, longest, 2)).tolist()), "can", 0.9)
 
     answered = [random_box(20) for _ in range(12)]
-    verdicts = tuple(TaggedBox(box, ("wrong",), on_crop=True) for box in answered)
+    verdicts = tuple(TaggedBox(box, ("wrong",)) for box in answered)
     sample = Sample(name="a", image="a" * 64, suffix=".png", width=200, height=200, thumbprint="")
     (reviewed,) = reviewed_boxes([Review(sample, boxes=verdicts)], "can").samples
     guesses = [random_box(90) for _ in range(400)]

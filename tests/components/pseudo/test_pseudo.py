@@ -33,11 +33,14 @@ def plain_sprite(channel):
 def test_labels_cover_exactly_what_is_visible_and_no_look_alike(seed):
     scene = Scene(np.zeros((300, 400, 3), np.uint8), np.zeros((300, 400), bool))
     settings = PseudoSettings(object_rule="randpaste", max_objects=12)
-    made = synthesise(scene, Sprites([plain_sprite(0)], [plain_sprite(2)], 1), settings, np.random.default_rng(seed))
-    labelled = np.sum([np.zeros((224, 224), int), *made.objects], axis=0)
-    assert labelled.max() <= 1
-    assert (labelled[made.pixels[..., 0] > 200] == 1).all()
-    assert (labelled[made.pixels[..., 0] < 30] == 0).all()
+    sprites = Sprites([plain_sprite(0), plain_sprite(1)], ["red", "green"], [plain_sprite(2)], zoom=1)
+    made = synthesise(scene, sprites, settings, np.random.default_rng(seed))
+    for channel, label in enumerate(sprites.labels):
+        masks = [mask for mask, own in made.objects if own == label]
+        labelled = np.sum([np.zeros((224, 224), int), *masks], axis=0)
+        assert labelled.max() <= 1
+        assert (labelled[made.pixels[..., channel] > 200] == 1).all()
+        assert (labelled[made.pixels[..., channel] < 30] == 0).all()
 
 
 def test_the_papers_blend_adds_six_tenths_of_the_object():

@@ -1,0 +1,1 @@
+"""How well `discover` does on real sites."""

@@ -1,0 +1,89 @@
+"""One request with one draw of its examples: discover, score, answer, refit, and score again."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import camoflow
+from benchmarks.discovery.requests import Request
+from camoflow.components.datasets.reviews import RIGHT, WRONG, ReviewChange, TaggedBox
+from camoflow.components.datasets.sample import Sample
+from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.shapes import Box
+from camoflow.components.metrics.boxes import of_kind, score_boxes, summarise_boxes, summarise_kinds
+from camoflow.flows.inputs.data import open_data
+from camoflow.flows.inputs.predictor import Predictor, open_model
+from camoflow.infra.store import reviews
+from camoflow.infra.workspace import Workspace
+
+ANSWERS = 100
+_RIGHT_IOU = 0.5
+
+
+def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Run in the current workspace, whose reviews it deletes. Returns the scores and the CPU seconds.
+
+    Args:
+        request: What to find. Its examples, scenes and answers all come from `valid`.
+        draw: Seeds the choice of examples, and all else.
+        data: The folder that holds the sites.
+        split: "test"; or "valid", of which the photos without an example are scored.
+        settings: For `discover`.
+    """
+    workspace = Workspace.current()
+    shutil.rmtree(workspace.root / "store" / reviews.FOLDER, ignore_errors=True)
+    valid = data / request.site / "valid"
+    name = f"{request.name}-{draw}"
+
+    start = _cpu_seconds()
+    with tempfile.TemporaryDirectory() as out:
+        found = camoflow.discover(valid, valid, name, out, label=request.labels, shots=10, seed=draw, **settings)
+    result: dict[str, Any] = {"seconds": _cpu_seconds() - start}
+
+    model = open_model(workspace, found.model)
+    asked = open_data(workspace, valid).dataset.samples
+    if split == "test":
+        scored = unasked = open_data(workspace, data / request.site / "test").dataset.samples
+    else:
+        with_examples = {sample.image for sample in model.seen if sample.is_example}
+        scored = tuple(photo for photo in asked if photo.image not in with_examples)
+        asked, unasked = scored[::2], scored[1::2]
+    result["scores"] = _scores(model, scored)
+
+    reviews.record_changes(workspace.store, name, _simulated_answers(model, asked, found.threshold))
+    start = _cpu_seconds()
+    refitted = camoflow.refit(found.model)
+    result["refit_seconds"] = _cpu_seconds() - start
+    result["before_answers"] = _scores(model, unasked)
+    result["after_answers"] = _scores(open_model(workspace, refitted.reference), unasked)
+    return result
+
+
+def _simulated_answers(model: Predictor, photos: Sequence[Sample], threshold: float) -> list[ReviewChange]:
+    """Verdicts on the first crops of the view `check`, which are those nearest the threshold. Nothing is drawn."""
+    crops = [(photo, box) for photo, found in zip(photos, model.on_samples(photos), strict=True) for box in found.boxes]
+    crops.sort(key=lambda crop: abs((crop[1].score or 0) - threshold))
+    changes = []
+    for photo, box in crops[:ANSWERS]:
+        overlaps = ious(corners_of([box]), corners_of(of_kind(photo.boxes, box.label)))
+        verdict = RIGHT if (overlaps >= _RIGHT_IOU).any() else WRONG
+        changes.append(ReviewChange(photo, added_boxes=(TaggedBox(Box(box.xyxy, box.label), (verdict,)),)))
+    return changes
+
+
+def _scores(model: Predictor, photos: Sequence[Sample]) -> dict[str, Any]:
+    scored = [
+        score_boxes(found.boxes, photo.boxes, kinds=model.labels)
+        for photo, found in zip(photos, model.on_samples(photos), strict=True)
+    ]
+    kept = sum(image.hits + image.false_alarms for image in scored)
+    objects = sum(image.objects for image in scored)
+    return {**summarise_boxes(scored), "count_bias": kept / max(objects, 1) - 1, "kinds": summarise_kinds(scored)}
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
