@@ -179,8 +179,11 @@ def reviewed_boxes(reviews: Sequence[Review], *labels: str) -> Dataset:
         boxes = _labels_from(shown[image], labels[0])
         # These overlap, because scoring excuses a prediction only within a single crowd.
         unanswered = free_rectangles([tagged.box for tagged in judged], sample.width, sample.height)
-        boxes += tuple(Box(corners, labels[0], crowd=True) for corners in unanswered)
         answers = _answers_from(judged, objects=[box for box in boxes if not box.crowd])
+        for label in labels:
+            # What is wrong as one kind may be right as another.
+            wrong_as_others = [box.xyxy for box in answers if not box.kept and box.label != label]
+            boxes += tuple(Box(corners, label, crowd=True) for corners in (*unanswered, *wrong_as_others))
         samples.append(replace(sample, name=image[:16], boxes=boxes, answers=answers, mask=None))
     return Dataset("boxes", tuple(samples))
 

@@ -41,6 +41,8 @@ def label_scene(
     given = [example.boxes[0] for example in examples if example.image == scene.image]
     given += [answer for answer in answers if not (answer.kept and _is_among(answer, given))]
     labels = [box for box in given if box.kept]
+    if settings.kinds:  # what is wrong as one kind may be right as another
+        labels += [replace(box, crowd=True) for box in given if not box.kept]
     for box in plausible:
         relative_score = (box.score or 0) / threshold
         if not _is_among(box, given) and relative_score >= settings.unsure_factor:

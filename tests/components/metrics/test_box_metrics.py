@@ -124,3 +124,12 @@ def test_each_kind_is_scored_both_without_and_with_what_the_model_has_seen():
     predicted = [SavedPrediction(boxes=(can,)), SavedPrediction()]
     scores = score_detections(samples, predicted, Leaks({"a": "seen"}), kinds=("can", "cup"))
     assert (scores.by_class["can"]["recall"], scores.all_images.by_class["can"]["recall"]) == (0, 0.5)
+
+
+def test_with_several_kinds_only_what_was_answered_about_a_kind_counts_for_it():
+    answered, elsewhere = (10, 10, 40, 40), (100, 100, 150, 150)
+    sample = Sample(name="a", image="a" * 64, suffix=".png", width=200, height=200, thumbprint="")
+    review = Review(sample, boxes=(TaggedBox(Box(answered, "cup"), ("wrong",)),))
+    (reviewed,) = reviewed_boxes([review], "can", "cup").samples
+    guesses = [Box(corners, kind, 0.9) for corners in (answered, elsewhere) for kind in ("can", "cup")]
+    assert match_kept(guesses, reviewed.boxes, kinds=("can", "cup")).false_alarms == [Box(answered, "cup", 0.9)]
