@@ -50,7 +50,7 @@ def test_a_snapshot_with_a_box_that_has_no_label_opens(workspace, drawn):
     assert camoflow.ingest(drawn / "litter/scenes", "scenes").samples == 8
     assert camoflow.gc().versions == []
     (reviewed,) = reviewed_boxes(all_reviews(workspace.store), "bottle").samples
-    assert reviewed.boxes == (Box((10, 10, 50, 50), "bottle"),)
+    assert reviewed.answers == (Box((10, 10, 50, 50), "bottle"), Box((100, 100, 150, 150), "bottle", kept=False))
 
 
 @needs_mongodb
@@ -68,7 +68,7 @@ def test_a_box_drawn_without_a_label_takes_that_of_its_field(workspace, drawn):
         sample.save()
         collect_reviews(workspace)
     (reviewed,) = reviewed_boxes(all_reviews(workspace.store), "bottle").samples
-    assert reviewed.boxes == (Box((80, 64, 160, 192), "bottle"),)
+    assert reviewed.answers == (Box((80, 64, 160, 192), "bottle"),)
 
 
 @needs_mongodb

@@ -10,6 +10,7 @@ import pytest
 import camoflow
 from camoflow.components.datasets.reviews import Review, ReviewChange, TaggedBox, reviewed_boxes
 from camoflow.components.imaging.shapes import Box
+from camoflow.components.metrics.boxes import match_kept
 from camoflow.flows.inputs.reviews import collect_reviews
 from camoflow.infra.services.mongodb import database, find_mongod
 from camoflow.infra.store.reviews import all_reviews, record_changes, reviews_of
@@ -19,7 +20,7 @@ from camoflow.infra.viewer.fields import RECORD
 from camoflow.infra.viewer.verdicts import Selection, give_verdict
 from camoflow.infra.workspace import Workspace
 from tests import fixed_models
-from tests.fixed_models import FAINT, FALSE_ALARM, HEIGHT, HIT, WIDTH, write_photos
+from tests.fixed_models import FAINT, FALSE_ALARM, HEIGHT, HIT, MISSED, WIDTH, write_photos
 from tests.helpers import COMMAND, needs, service_processes
 
 pytestmark = needs(find_mongod(), "MongoDB")
@@ -55,23 +56,25 @@ def tag_box(view, corners, tag, field="by_boxes_objects"):
 
 
 def trained_on(workspace):
-    """The objects and the crowds of the one reviewed photo."""
+    """The one reviewed photo's objects, and which of the detector's boxes it says nothing about."""
     collect_reviews(workspace)
     (photo,) = reviewed_boxes(all_reviews(workspace.store), "object").samples
-    return {box.xyxy for box in photo.boxes if not box.crowd}, {box.xyxy for box in photo.boxes if box.crowd}
+    guesses = [Box(corners, "object", 0.9) for corners in (HIT, FALSE_ALARM, FAINT, MISSED)]
+    unanswered = match_kept(guesses, photo.boxes).ignored
+    return {box.xyxy for box in photo.boxes if not box.crowd}, {box.xyxy for box in unanswered}
 
 
 def test_untagged_detections_stay_undecided_whatever_is_browsed_next(workspace, fo, scenes):
     tag_box(scenes, FALSE_ALARM, "wrong")
     camoflow.browse("scenes", serve=False)
     assert scenes.count("by_boxes_objects.detections") == 9
-    assert trained_on(workspace) == (set(), {HIT, FAINT})
+    assert trained_on(workspace) == (set(), {HIT, FAINT, MISSED})
 
     fo.delete_dataset("scenes")
     anew = fo.load_dataset(camoflow.browse("scenes", serve=False).dataset)
     anew.untag_labels("wrong")
     anew.tag_labels("right")
-    assert trained_on(workspace) == ({FALSE_ALARM}, {HIT, FAINT})
+    assert trained_on(workspace) == ({FALSE_ALARM}, {HIT, FAINT, MISSED})
 
 
 def test_peoples_work_outlives_an_update(workspace, fo, scenes, tmp_path):
@@ -133,19 +136,16 @@ def test_tags_that_the_store_has_lost_are_copied_again_and_not_erased(workspace,
     assert [review.tags for review in all_reviews(workspace.store)] == [("reject",)]
 
 
-def test_around_a_crop_nothing_is_background_until_someone_sees_the_photo(workspace, scenes):
+def test_nothing_unanswered_is_background_after_verdicts_on_crops_or_on_the_photo(workspace, scenes):
     crops = scenes.load_saved_view("check")
     first_photo = crops.match({"_sample_id": scenes.first()._id})
     first_photo.limit(1).tag_samples("wrong")  # the popup's two ways: the crop, and its box
     first_photo.skip(1).tag_labels("right")
-    objects, crowds = trained_on(workspace)
-    assert objects == {HIT}
-    areas = [(right - left) * (bottom - top) for left, top, right, bottom in crowds - {FAINT}]
-    assert sum(areas) == WIDTH * HEIGHT - 2 * 60 * 60
+    assert trained_on(workspace) == ({HIT}, {FAINT, MISSED})
     assert len(scenes.load_saved_view("checked")) == 2
 
     tag_box(scenes, FAINT, "right")
-    assert trained_on(workspace) == ({HIT, FAINT}, set())
+    assert trained_on(workspace) == ({HIT, FAINT}, {MISSED})
 
 
 def test_a_selection_that_holds_judged_crops_does_not_change_their_verdict(scenes):
