@@ -47,7 +47,6 @@ def connected(workspace: Workspace) -> Iterator[str]:
     """Gives the database's URI."""
     with database(workspace) as uri:
         fo = load_fiftyone()
-        import pymongo
         from fiftyone.core.odm import database as connection
 
         fo.config.show_progress_bars = False
@@ -55,11 +54,24 @@ def connected(workspace: Workspace) -> Iterator[str]:
             # FiftyOne connects on first use, and keeps that connection for good.
             if fo.config.database_uri != uri:
                 fo.config.database_uri = uri
-                with pymongo.timeout(1):  # or it waits a minute to take leave of a server that has stopped
-                    connection._disconnect()
+                _forget_connection()
             if not os.environ.get("FIFTYONE_DATABASE_URI") and may_have_moved(workspace):
                 follow_move(workspace)
             yield uri
         finally:
             # At exit FiftyOne would wait half a minute for a server that may have stopped by then.
             atexit.unregister(connection._delete_non_persistent_datasets_if_allowed)
+
+
+def _forget_connection() -> None:
+    """Close FiftyOne's connection, and drop all that would go on using it."""
+    import fiftyone as fo
+    import pymongo
+    from fiftyone.core.odm import database as connection
+    from fiftyone.factory import repo_factory
+
+    with pymongo.timeout(1):  # or it waits a minute to take leave of a server that has stopped
+        connection._disconnect()
+    fo.Dataset._instances.clear()
+    repo_factory._db = None
+    repo_factory.RepositoryFactory.repos.clear()
