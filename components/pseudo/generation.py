@@ -1,5 +1,6 @@
 """From a request to a dataset of pseudo images."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
@@ -25,6 +26,7 @@ from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.support.threads import in_threads
 
 _MIN_VALIDATION_IMAGES = 4
+_SPRITE_DETAIL = 4  # a cut-out keeps this many times the detail that a detector sees, for close-ups
 # These choose the jobs, or made the masks that prepared materials hold. So they decide nothing further.
 _SETTINGS_OUTSIDE_THE_KEY = ("images", "max_scenes", "backbone", "segmenter")
 
@@ -118,15 +120,20 @@ def painter(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> Wor
 def sprites_of(materials: Materials, settings: PseudoSettings, blobs: Blobs) -> Sprites:
     """The cut-outs of examples and look-alikes that have masks, no larger than pasting can use."""
 
-    def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
-        return [at_most(sprite_of(example, blobs), 2 * settings.side) for example in examples if example.mask]
+    zoom = zoom_for(materials.examples, materials.scenes)
+    resolution = min(1.0, _SPRITE_DETAIL * zoom)
 
-    examples = [example for example in materials.examples if example.mask]
+    def cut_outs(examples: Sequence[Sample]) -> list[Pixels]:
+        sprites = (sprite_of(example, blobs) for example in examples if example.mask)
+        shrunk = (at_most(sprite, math.ceil(max(sprite.shape) * resolution)) for sprite in sprites)
+        return [at_most(sprite, 2 * settings.side) for sprite in shrunk]
+
     return Sprites(
-        objects=cut_outs(examples),
-        labels=[example.boxes[0].label for example in examples],
-        look_alikes=cut_outs([look_alike for look_alike in materials.look_alikes if look_alike.mask]),
-        zoom=zoom_for(materials.examples, materials.scenes),
+        objects=cut_outs(materials.examples),
+        labels=[example.boxes[0].label for example in materials.examples if example.mask],
+        look_alikes=cut_outs(materials.look_alikes),
+        zoom=zoom,
+        resolution=resolution,
     )
 
 

@@ -55,10 +55,11 @@ class Materials:
         return [blob for sample in samples for blob in sample.blobs]
 
 
-def choose_scenes(dataset: Dataset, limit: int) -> tuple[Sample, ...]:
+def choose_scenes(dataset: Dataset, limit: int, examples: Sequence[Sample] = ()) -> tuple[Sample, ...]:
     """Up to `limit` different photos that are not test data, without their labels.
 
-    They are chosen by hash, so that the choice stays put as a survey grows.
+    Those that `examples` were drawn in come first, because the detector learns the examples in their surroundings.
+    The others are chosen by hash, so that the choice stays put as a survey grows.
     """
     by_hash = {}
     for sample in dataset.samples:
@@ -66,7 +67,9 @@ def choose_scenes(dataset: Dataset, limit: int) -> tuple[Sample, ...]:
             by_hash[sample.image] = replace(sample, mask=None, boxes=(), split=None)
     if not by_hash:
         raise CamoflowError("All of the scenes are in a test split, which never trains a model.")
-    return tuple(by_hash[image] for image in sorted(by_hash)[:limit])
+    with_examples = {example.image for example in examples}
+    chosen = sorted(by_hash, key=lambda image: (image not in with_examples, image))[:limit]
+    return tuple(by_hash[image] for image in sorted(chosen))
 
 
 def choose_label(dataset: Dataset, label: str | None, preferred: str | None = None) -> str:

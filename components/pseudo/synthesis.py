@@ -43,6 +43,7 @@ class Sprites:
     labels: Sequence[str]  # of each object
     look_alikes: Sequence[Pixels]
     zoom: float  # the scale at which a detector will first look at the scenes
+    resolution: float = 1.0  # how much the cut-outs were shrunk, as they need less detail where the scenes are shrunk
 
     @cached_property
     def outlines(self) -> list[Pixels]:
@@ -50,7 +51,11 @@ class Sprites:
 
     @cached_property
     def typical_side(self) -> float:
-        return float(np.median([max(outline.shape) for outline in self.outlines]))
+        return float(np.median([self.side_of(outline) for outline in self.outlines]))
+
+    def side_of(self, sprite: Pixels) -> float:
+        """Its longer side before it was shrunk."""
+        return float(max(sprite.shape) / self.resolution)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +120,7 @@ class _Composition:
         """How much the scene is enlarged, or None for an overview."""
         if self.is_close_up:
             # A small example is blurred when it fills the frame. The scene is enlarged alike, so that blur is no cue.
-            object_zoom = max(1.0, 0.6 * self.settings.side / self.sprites.typical_side)
+            object_zoom = max(self.sprites.resolution, 0.6 * self.settings.side / self.sprites.typical_side)
             return object_zoom * self._log_uniform(0.5, 1.2)
         if self.rng.random() < _OVERVIEW_SHARE:
             return None
@@ -138,7 +143,7 @@ class _Composition:
         return vary_object(sprite, self.settings.object_rule, self._choose_object_side(sprite), self.rng)
 
     def _choose_object_side(self, sprite: Pixels) -> float:
-        own_side = max(sprite.shape)
+        own_side = self.sprites.side_of(sprite)
         largest = max(2.2 * own_side * self.sprites.zoom, 2 * MIN_OBJECT_SIDE)
         largest = min(largest, 0.55 * self.settings.side)
         smallest = min(max(MIN_OBJECT_SIDE, 0.08 * largest), largest)

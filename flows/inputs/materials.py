@@ -105,7 +105,7 @@ def choose_materials(
         kinds=kinds,
         examples=tuple(wanted),
         look_alikes=tuple(unwanted),
-        scenes=choose_scenes(usable_part(inputs["scenes"].dataset, gone), max_scenes),
+        scenes=choose_scenes(usable_part(inputs["scenes"].dataset, gone), max_scenes, wanted),
     )
 
 

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from camoflow.components.datasets.blobs import MemoryBlobs, load_mask
-from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.imaging.images import encode_jpeg
 from camoflow.components.imaging.masks import bounding_box, encode_mask
 from camoflow.components.imaging.shapes import Box
+from camoflow.components.pseudo.generation import sprites_of
 from camoflow.components.pseudo.locating import located_in_scenes
+from camoflow.components.pseudo.request import Materials, choose_scenes
 from camoflow.components.pseudo.scale import zoom_for
+from camoflow.components.pseudo.settings import PseudoSettings
 from tests.helpers import photo
 
 SMALL, FULL_HD, TWENTY_MEGAPIXELS = (640, 640), (1920, 1080), (5472, 3648)
@@ -60,3 +63,17 @@ def test_large_crops_are_found_in_their_scenes_and_a_close_up_from_elsewhere_is_
     assert [example.image for example in located] == [scene.image for scene in scenes]
     assert located[1].boxes[0].xyxy == bounding_box(load_mask(located[1], blobs)) == (721, 353, 881, 513)
     assert zoom_for([*located, stranger], scenes) == pytest.approx(1.5**-2)
+
+
+def test_huge_objects_are_pasted_at_the_size_that_the_detector_will_see():
+    blobs = MemoryBlobs()
+    mask = np.pad(np.ones((2000, 2000), bool), ((0, 400), (0, 400)))
+    scene = replace(sample((2400, 2400)), image=blobs.add(encode_jpeg(np.zeros((2400, 2400, 3), np.uint8))))
+    example = replace(scene, mask=blobs.add(encode_mask(mask)), boxes=(Box((0, 0, 2000, 2000), "can"),))
+    sprites = sprites_of(Materials("can", (example,), (), (scene,)), PseudoSettings(), blobs)
+    assert sprites.typical_side * sprites.zoom == pytest.approx(2000 * 1.5**-8, abs=1)
+
+
+def test_the_photos_that_examples_were_drawn_in_are_among_the_scenes():
+    photos = [replace(sample(SMALL), image=letter * 64) for letter in "abcd"]
+    assert choose_scenes(Dataset("images", tuple(photos)), 2, examples=photos[3:]) == (photos[0], photos[3])
