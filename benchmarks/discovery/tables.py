@@ -13,6 +13,8 @@ Results = Mapping[Request, Mapping[int, Result]]  # by request, and then by draw
 _COLUMNS: dict[str, Callable[[Result], float]] = {
     "AP50": lambda result: result["scores"]["ap50"],
     "AP": lambda result: result["scores"]["ap"],
+    "Recall": lambda result: result["scores"]["recall"],
+    "Precision": lambda result: result["scores"]["corloc_all"],
     f"AP50 gained by {ANSWERS} answers": lambda result: (
         result["after_answers"].get("ap50", 0) - result["before_answers"].get("ap50", 0)
     ),

@@ -63,7 +63,7 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
 
 
 def _simulated_answers(model: Predictor, photos: Sequence[Sample], threshold: float) -> list[ReviewChange]:
-    """Verdicts on the first crops of the view `check`, which are those nearest the threshold. Nothing is drawn."""
+    """Verdicts on the boxes nearest the threshold, which the view `check` shows first. Nothing is drawn."""
     crops = [(photo, box) for photo, found in zip(photos, model.on_samples(photos), strict=True) for box in found.boxes]
     crops.sort(key=lambda crop: abs((crop[1].score or 0) - threshold))
     changes = []
