@@ -4,6 +4,7 @@ The model's own score is the prior, and a Gaussian process learns only what it g
 one go down, and those like a right one go up. Far from any answer, nothing changes.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,7 +86,7 @@ class Corrections(nn.Module):
 
 def _covariance(first: Evidence, second: Evidence) -> Tensor:
     """First × second: how much each pair's errors go together. It is 0 for boxes with nothing in common."""
-    looks = torch.expm1(first.embeddings @ second.embeddings.T) / np.e
+    looks = torch.expm1(first.embeddings @ second.embeddings.T) / math.e
     sizes = torch.exp(-torch.cdist(first.log_sizes, second.log_sizes).square())
     return _LOOKS_SPREAD**2 * looks + _SIZE_SPREAD**2 * sizes
 
