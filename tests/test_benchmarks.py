@@ -59,17 +59,18 @@ def test_the_baselines_command_runs_on_components_alone(drawn, tiny):
     assert "| pfnet on resnet | generated | 0." in table
 
 
-def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("mode", [[], ["--test"]], ids=["valid", "test"])
+def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_path, monkeypatch, capsys, mode):
     from benchmarks.discovery import __main__ as benchmark
     from benchmarks.discovery.requests import Request
 
-    draw_litter_demo(tmp_path / "drawn", scenes=1, test=16)
+    draw_litter_demo(tmp_path / "drawn", scenes=1, test=24)
     shutil.copytree(tmp_path / "drawn/test", tmp_path / "site/valid")
     shutil.copytree(drawn / "litter/test", tmp_path / "site/test")
     monkeypatch.setattr(benchmark, "SINGLE", [Request("site", ("bottle",))])
     monkeypatch.setenv("CAMOFLOW_HOME", str(tmp_path / "untouched"))
     settings = tiny.settings("exemplar") | FAINT_BOXES | {"images": 12}
-    arguments = [str(tmp_path), "--work", str(tmp_path / "work"), "--test", "--draws", "1", "--set"]
+    arguments = [str(tmp_path), "--work", str(tmp_path / "work"), *mode, "--draws", "1", "--set"]
     arguments += [f"{name}={json.dumps(value)}" for name, value in settings.items()]
 
     benchmark.main(arguments)

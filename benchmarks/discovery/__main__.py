@@ -2,9 +2,9 @@
 
 python -m benchmarks.discovery DATA --work DIR [--quick | --test] [--kinds] [--set KEY=JSON ...]
 
-DATA holds the sites that `requests.py` names. Scores are on `valid`, which is what settings are chosen on; `--test` is
-only for final figures. Finished trials are kept in DIR, so a later call goes on from there. Several calls at once share
-the work.
+DATA holds the sites that `requests.py` names. It learns from half of `valid` and scores the other half, which is what
+settings are chosen on. `--test` learns from all of `valid`, and is only for final figures. Finished trials are kept in
+DIR, so a later call goes on from there. Several calls at once share the work.
 """
 
 import argparse

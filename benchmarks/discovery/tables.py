@@ -16,7 +16,7 @@ _COLUMNS: dict[str, Callable[[Result], float]] = {
     "Recall": lambda result: result["scores"]["recall"],
     "Precision": lambda result: result["scores"]["corloc_all"],
     f"AP50 gained by {ANSWERS} answers": lambda result: (
-        result["after_answers"].get("ap50", 0) - result["before_answers"].get("ap50", 0)
+        result["after_answers"].get("ap50", 0) - result["scores"].get("ap50", 0)
     ),
     "Count bias": lambda result: result["scores"]["count_bias"],
     "Count bias after answers": lambda result: result["after_answers"]["count_bias"],

@@ -9,6 +9,7 @@ from typing import Any
 
 import camoflow
 from benchmarks.discovery.requests import Request
+from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.reviews import RIGHT, WRONG, ReviewChange, TaggedBox
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.imaging.boxes import corners_of, ious
@@ -16,6 +17,7 @@ from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import of_kind, score_boxes, summarise_boxes, summarise_kinds
 from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.predictor import Predictor, open_model
+from camoflow.flows.inputs.publishing import publish
 from camoflow.infra.store import reviews
 from camoflow.infra.workspace import Workspace
 
@@ -30,12 +32,12 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
         request: What to find. Its examples, scenes and answers all come from `valid`.
         draw: Seeds the choice of examples, and all else.
         data: The folder that holds the sites.
-        split: "test"; or "valid", of which the photos without an example are scored.
+        split: "test"; or "valid", to learn from half of that and score the other half.
         settings: For `discover`.
     """
     workspace = Workspace.current()
     shutil.rmtree(workspace.root / "store" / reviews.FOLDER, ignore_errors=True)
-    valid = data / request.site / "valid"
+    valid, scored = _sides(workspace, data / request.site, split)
     name = f"{request.name}-{draw}"
 
     start = _cpu_seconds()
@@ -45,21 +47,26 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
 
     model = open_model(workspace, found.model)
     asked = open_data(workspace, valid).dataset.samples
-    if split == "test":
-        scored = unasked = open_data(workspace, data / request.site / "test").dataset.samples
-    else:
-        with_examples = {sample.image for sample in model.seen if sample.is_example}
-        scored = tuple(photo for photo in asked if photo.image not in with_examples)
-        asked, unasked = scored[::2], scored[1::2]
     result["scores"] = _scores(model, scored)
 
     reviews.record_changes(workspace.store, name, _simulated_answers(model, asked, found.threshold))
     start = _cpu_seconds()
     refitted = camoflow.refit(found.model)
     result["refit_seconds"] = _cpu_seconds() - start
-    result["before_answers"] = _scores(model, unasked)
-    result["after_answers"] = _scores(open_model(workspace, refitted.reference), unasked)
+    result["after_answers"] = _scores(open_model(workspace, refitted.reference), scored)
     return result
+
+
+def _sides(workspace: Workspace, site: Path, split: str) -> tuple[str, Sequence[Sample]]:
+    """A stored dataset to learn from, and the photos to score. The scenes themselves would score too well."""
+    valid = open_data(workspace, site / "valid")
+    if split == "test":
+        return valid.entry.reference, open_data(workspace, site / "test").dataset.samples
+    photos = sorted(valid.dataset.samples, key=lambda photo: photo.image)
+    middle = len(photos) // 2
+    half = Built(dataset=valid.dataset.only(photos[:middle]), findings=(), reused=middle, counts={})
+    stored = publish(workspace.store, "half-of-valid", half, {"step": "benchmark"}, lambda _: valid.entry.contract)
+    return stored.reference, photos[middle:]
 
 
 def _simulated_answers(model: Predictor, photos: Sequence[Sample], threshold: float) -> list[ReviewChange]:
