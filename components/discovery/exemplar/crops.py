@@ -48,11 +48,7 @@ class CropEmbedder:
 
     def _crop(self, image: Pixels, xyxy: Sequence[float] | Floats) -> Pixels:
         """The box and a little of its surroundings, squashed to a square."""
-        left, top, right, bottom = map(float, xyxy)
-        width = max(2, round((right - left) * self.context))
-        height = max(2, round((bottom - top) * self.context))
-        centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)  # OpenCV puts whole numbers at pixels' centres
-        return resize(cv2.getRectSubPix(image, (width, height), centre), self.side, self.side)
+        return squashed_crop(image, xyxy, side=self.side, context=self.context)
 
     def _crop_on_scene(self, example: Sample, scene: Sample, blobs: Blobs) -> Pixels:
         margin = round(example.boxes[0].side / 4)
@@ -73,6 +69,15 @@ class CropEmbedder:
             inner_patches = features_bchw[..., 1:-1, 1:-1]
             embeddings.append(inner_patches.float().mean(dim=(2, 3)))
         return F.normalize(torch.cat(embeddings))
+
+
+def squashed_crop(image: Pixels, xyxy: Sequence[float] | Floats, *, side: int, context: float = 1.0) -> Pixels:
+    """A box, grown by the factor `context`, as a square. Beyond the image, its border is repeated."""
+    left, top, right, bottom = map(float, xyxy)
+    width = max(2, round((right - left) * context))
+    height = max(2, round((bottom - top) * context))
+    centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)  # OpenCV puts whole numbers at pixels' centres
+    return resize(cv2.getRectSubPix(image, (width, height), centre), side, side)
 
 
 def _flips_and_turns(crop: Pixels) -> list[Pixels]:

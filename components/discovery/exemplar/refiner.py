@@ -16,7 +16,8 @@ from camoflow.components.devices import mixed_precision
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, patch_grid
 from camoflow.components.discovery.detector import corner_limits
 from camoflow.components.discovery.exemplar.centre_head import giou_loss
-from camoflow.components.imaging.images import Floats, Pixels, resize
+from camoflow.components.discovery.exemplar.crops import squashed_crop
+from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.support.threads import batches
 
 _DEPTHS = (0.25, 0.5, 0.75, 1.0)  # the early layers know best where an edge is
@@ -123,11 +124,8 @@ def view_regions(xyxy: Floats) -> Floats:
 
 
 def cut_view(image: Pixels, region: Floats) -> Pixels:
-    """One of `view_regions` as a view. Beyond the image, its border is repeated."""
-    left, top, right, bottom = region.tolist()
-    size = (round(right - left), round(bottom - top))
-    centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)  # OpenCV puts whole numbers at pixels' centres
-    return resize(cv2.getRectSubPix(image, size, centre), _VIEW_SIDE, _VIEW_SIDE)
+    """One of `view_regions` as a view."""
+    return squashed_crop(image, region, side=_VIEW_SIDE)
 
 
 def edges_within(regions: Floats, xyxy: Floats) -> Floats:
