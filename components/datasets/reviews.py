@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.sample import Dataset, Finding, Sample, identity_of
-from camoflow.components.imaging.boxes import corners_of, free_rectangles, ious
+from camoflow.components.imaging.boxes import free_rectangles, is_among
 from camoflow.components.imaging.shapes import Box
 
 REJECT, RIGHT, WRONG = "reject", "right", "wrong"
@@ -199,15 +199,11 @@ def _labels_from(shown: Sequence[TaggedBox], label: str) -> tuple[Box, ...]:
     wrong = [tagged.box for tagged in shown if tagged.has_tag(WRONG)]
     objects: list[Box] = []
     for box in right:
-        if not _is_among(box, [*objects, *wrong]):
+        if not is_among(box, [*objects, *wrong], _SAME_OBJECT):
             objects.append(Box(box.xyxy, box.label))
     undecided = []
     for box in (tagged.box for tagged in shown):
-        is_background = box not in right and _is_among(box, wrong)
-        if not (is_background or _is_among(box, objects)):
+        is_background = box not in right and is_among(box, wrong, _SAME_OBJECT)
+        if not (is_background or is_among(box, objects, _SAME_OBJECT)):
             undecided.append(Box(box.xyxy, box.label or label, crowd=True))
     return (*objects, *dict.fromkeys(undecided))
-
-
-def _is_among(box: Box, others: Sequence[Box]) -> bool:
-    return bool((ious(corners_of([box]), corners_of(others)) > _SAME_OBJECT).any())

@@ -75,6 +75,11 @@ def ious(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     return np.asarray(shared / np.maximum(unions, 1e-12))
 
 
+def is_among(box: Box, others: Sequence[Box], same_iou: float) -> bool:
+    """Whether its IoU with any of `others` is above `same_iou`."""
+    return bool((ious(corners_of([box]), corners_of(others)) > same_iou).any())
+
+
 def free_rectangles(boxes: Sequence[Box], width: int, height: int) -> list[tuple[float, float, float, float]]:
     """The maximal rectangles of an image that overlap none of `boxes`. Any other such rectangle lies within one."""
     free = np.array([[0, 0, width, height]], np.float64)

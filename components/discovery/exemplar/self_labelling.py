@@ -6,7 +6,7 @@ from dataclasses import replace
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.training_examples import LabelledImage
-from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.boxes import is_among
 from camoflow.components.imaging.shapes import Box
 
 _SAME_OBJECT_IOU = 0.3
@@ -39,16 +39,12 @@ def label_scene(
     """
     plausible = [box for box in found if (box.score or 0) >= settings.min_checked_score]
     given = [example.boxes[0] for example in examples if example.image == scene.image]
-    given += [answer for answer in answers if not (answer.kept and _is_among(answer, given))]
+    given += [answer for answer in answers if not (answer.kept and is_among(answer, given, _SAME_OBJECT_IOU))]
     labels = [box for box in given if box.kept]
     if settings.kinds:  # what is wrong as one kind may be right as another
         labels += [replace(box, crowd=True) for box in given if not box.kept]
     for box in plausible:
         relative_score = (box.score or 0) / threshold
-        if not _is_among(box, given) and relative_score >= settings.unsure_factor:
+        if not is_among(box, given, _SAME_OBJECT_IOU) and relative_score >= settings.unsure_factor:
             labels.append(replace(box, crowd=relative_score < settings.sure_factor))
     return LabelledImage(sample=scene, boxes=labels, focus=[*plausible, *answers])
-
-
-def _is_among(box: Box, others: Sequence[Box]) -> bool:
-    return bool((ious(corners_of([box]), corners_of(others)) > _SAME_OBJECT_IOU).any())
