@@ -5,7 +5,6 @@ A site shows the same things again and again. One box's score is noisy, and the 
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.stored_rows import store_rows
@@ -17,22 +16,20 @@ _MIN_SCORE = 1e-4
 
 
 class Consensus(nn.Module):
-    """Nothing here is trained. `fit` stores the scenes' boxes, with embeddings of `width` channels."""
+    """Nothing here is trained. `fit` stores the scenes' boxes. Embeddings come centred, with `width` channels."""
 
-    centre: Tensor  # what is subtracted from every embedding
-    site: Tensor  # centred embeddings, one a row
+    site: Tensor  # embeddings, one a row
     log_scores: Tensor  # of each row of `site`, for each kind
 
     def __init__(self, width: int, settings: ExemplarSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("site", torch.zeros(_MAX_BOXES, width))
         self.register_buffer("log_scores", torch.zeros(_MAX_BOXES, len(settings.labels)))
 
     def forward(self, embeddings: Tensor, scores: Floats) -> Floats:
         """The geometric mean of each box's scores (boxes × kinds) and those of the most similar boxes in the scenes."""
-        similarities = self._centred(embeddings) @ self.site.T
+        similarities = embeddings @ self.site.T
         # A box in a scene would find itself, and so score otherwise than the same thing in a new photo.
         similarities[similarities > _SAME_BOX_SIMILARITY] = 0
         similarities, neighbours = similarities.topk(self.settings.consensus_neighbours)
@@ -43,14 +40,9 @@ class Consensus(nn.Module):
 
     def fit(self, embeddings: Tensor, scores: Floats) -> None:
         """Store the scenes' boxes, given their embeddings and their scores as boxes × kinds."""
-        self.centre.copy_(embeddings.sum(0) / (len(embeddings) + self.settings.centring_prior))
         step_that_fits = 1 + len(embeddings) // _MAX_BOXES
-        store_rows(self.site, self._centred(embeddings[::step_that_fits]))
+        store_rows(self.site, embeddings[::step_that_fits])
         store_rows(self.log_scores, self._logarithms(scores[::step_that_fits]))
 
-    def _centred(self, embeddings: Tensor) -> Tensor:
-        """Unit vectors, without what all the site's boxes have in common."""
-        return F.normalize(embeddings - self.centre, dim=-1)
-
     def _logarithms(self, scores: Floats) -> Tensor:
-        return self.centre.new_tensor(scores).clamp(min=_MIN_SCORE).log()
+        return self.site.new_tensor(scores).clamp(min=_MIN_SCORE).log()

@@ -48,7 +48,7 @@ class Scorer(nn.Module):
             check.fit(wanted=of_kind, unwanted=unwanted, site=site)
         if self.consensus:
             scores = [self._checked_scores(candidates)[: len(candidates.embeddings)] for candidates in scenes]
-            self.consensus.fit(site, np.concatenate(scores))
+            self.consensus.fit(self._centred(site), np.concatenate(scores))
         self.corrections.weights.zero_()
 
     def uncorrected_scores(self, candidates: Candidates) -> Floats:
@@ -56,18 +56,22 @@ class Scorer(nn.Module):
         scores = self._checked_scores(candidates)
         if self.consensus:
             checked = len(candidates.embeddings)
-            scores[:checked] = self.consensus(candidates.embeddings, scores[:checked])
+            scores[:checked] = self.consensus(self._centred(candidates.embeddings), scores[:checked])
         return scores
 
     def evidence(self, xyxy: Floats, embeddings: Tensor) -> Evidence:
         """These boxes as the corrections see them."""
         sizes = embeddings.new_tensor(xyxy[:, 2:] - xyxy[:, :2]).clamp(min=1)
-        return Evidence(embeddings=self._crop_checks[0].centred(embeddings), log_sizes=sizes.log())
+        return Evidence(embeddings=self._centred(embeddings), log_sizes=sizes.log())
 
     @property
     def _crop_checks(self) -> list[CropCheck]:
         """One for each kind."""
         return cast(list[CropCheck], list(self.checks))
+
+    def _centred(self, embeddings: Tensor) -> Tensor:
+        """Without what all the site's boxes have in common, which is the same for every kind's check."""
+        return self._crop_checks[0].centred(embeddings)
 
     def _checked_scores(self, candidates: Candidates) -> Floats:
         """Boxes × kinds: the candidates' scores, scaled by the crop checks' opinions."""
