@@ -1,6 +1,7 @@
 """The slow half of detecting: the networks that propose boxes, refine them and embed them."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +112,14 @@ class Finder(nn.Module):
 
     def _fingerprint(self) -> str:
         """Stands for all that decides an image's candidates."""
+        weights = b"".join(weight.cpu().numpy().tobytes() for weight in self.state_dict().values())
+        return digest(self._fixed_fingerprint, str(fast_dtype(self.device)), content_hash(weights))
+
+    @cached_property
+    def _fixed_fingerprint(self) -> str:
+        """The part of `_fingerprint` that training does not change."""
         return digest(
             code_fingerprint(Finder),
-            [self.dino.fingerprint, self.crops.dino.fingerprint, str(fast_dtype(self.device))],
+            [self.dino.fingerprint, self.crops.dino.fingerprint],
             repr(replace(self.settings, backbone="", checker="")),
-            content_hash(b"".join(weight.cpu().numpy().tobytes() for weight in self.state_dict().values())),
         )
