@@ -12,7 +12,7 @@ from pathlib import Path
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.label_names import Labels
-from camoflow.components.datasets.reviews import usable_part
+from camoflow.components.datasets.reviews import rejected_identities, usable_part
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import encode_jpeg
@@ -57,8 +57,9 @@ def publish_drawn_examples(
         CamoflowError: If there are none. It says how to draw them.
     """
     store = workspace.store
-    photos = usable_part(open_data(workspace, scenes, "images", every).dataset, rejected(store))
-    dataset = drawn_examples(all_reviews(store), photos, fallback_label)
+    reviews = all_reviews(store)
+    photos = usable_part(open_data(workspace, scenes, "images", every).dataset, rejected_identities(reviews))
+    dataset = drawn_examples(reviews, photos, fallback_label)
     if not dataset.samples:
         raise CamoflowError(
             f"There are no examples: --examples is not given, and no boxes are drawn on '{scenes}'. To draw some, run "
