@@ -161,8 +161,7 @@ class Dataset:
         for sample in self.samples:
             boxes = tuple(box for box in sample.boxes if box.label in labels)
             answers = tuple(box for box in sample.answers if box.label in labels)
-            if answers or not sample.answers:  # without its answers, a reviewed photo would pass for an empty one
-                samples.append(replace(sample, boxes=boxes, answers=answers))
+            samples.append(replace(sample, boxes=boxes, answers=answers))
         return self.only(samples)
 
     def for_training(self) -> Self:

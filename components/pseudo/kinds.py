@@ -100,7 +100,11 @@ def narrowed_to(dataset: Dataset, labels: Sequence[str]) -> Dataset:
     """`dataset` for a detector of only these labels. Examples of its other kinds become look-alikes."""
     wanted = tuple(example for example in dataset.examples if example.boxes[0].label in labels)
     others = tuple(example for example in dataset.examples if example.boxes[0].label not in labels)
-    return replace(dataset.with_label(*labels), examples=wanted, look_alikes=dataset.look_alikes + others)
+    # Without its answers, a reviewed photo would pass for a completely labelled one.
+    teaching = [s for s in dataset.samples if not s.answers or any(box.label in labels for box in s.answers)]
+    return replace(
+        dataset.only(teaching).with_label(*labels), examples=wanted, look_alikes=dataset.look_alikes + others
+    )
 
 
 def _telling_folders(picture: Sample) -> list[str]:

@@ -1,8 +1,10 @@
 import pytest
 
 from camoflow.components.datasets.ingest.folder import read_folder
+from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.errors import CamoflowError
-from camoflow.components.pseudo.kinds import choose_labels, draw_each_kind, require_labelled_alike
+from camoflow.components.imaging.shapes import Box
+from camoflow.components.pseudo.kinds import choose_labels, draw_each_kind, narrowed_to, require_labelled_alike
 from camoflow.components.pseudo.request import draw_examples
 from tests.helpers import blob_mask, photo, write
 
@@ -79,3 +81,11 @@ def test_labelled_photos_may_lack_a_kind_but_not_call_it_by_another_name(drawn, 
     require_labelled_alike(boxes, ("ball", "bottle", "cup"), "site")
     with pytest.raises(CamoflowError, match=r"no label 'balls'\. Did you mean 'ball'\? Known in 'site'"):
         require_labelled_alike(boxes, ("balls", "bottle"), "site")
+
+
+def test_a_photo_with_answers_about_another_kind_can_be_shown_but_does_not_train():
+    cup = Box((0, 0, 9, 9), "cup")
+    reviewed = Dataset("boxes", (Sample("a", "a" * 64, ".png", 99, 99, "", boxes=(cup,), answers=(cup,)),))
+    assert len(reviewed.with_label("can").samples) == 1
+    assert narrowed_to(reviewed, ["can"]).samples == ()
+    assert narrowed_to(reviewed, ["cup"]) == reviewed
