@@ -1,0 +1,1 @@
+"""Counting the items in photos and videos, each once."""
