@@ -18,6 +18,7 @@ from camoflow.components.metrics.boxes import of_kind, score_boxes, summarise_bo
 from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.predictor import Predictor, open_model
 from camoflow.flows.inputs.publishing import publish
+from camoflow.flows.steps.browse import without_faint_boxes
 from camoflow.infra.store import reviews
 from camoflow.infra.workspace import Workspace
 
@@ -42,7 +43,7 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
 
     start = _cpu_seconds()
     with tempfile.TemporaryDirectory() as out:
-        found = camoflow.discover(valid, valid, name, out, label=request.labels, shots=10, seed=draw, **settings)
+        found = camoflow.discover(valid, valid, name, out, label=request.labels, seed=draw, **settings)
     result: dict[str, Any] = {"seconds": _cpu_seconds() - start}
 
     model = open_model(workspace, found.model)
@@ -71,7 +72,8 @@ def _sides(workspace: Workspace, site: Path, split: str) -> tuple[str, Sequence[
 
 def _simulated_answers(model: Predictor, photos: Sequence[Sample], threshold: float) -> list[ReviewChange]:
     """Verdicts on the boxes nearest the threshold, which the view `check` shows first. Nothing is drawn."""
-    crops = [(photo, box) for photo, found in zip(photos, model.on_samples(photos), strict=True) for box in found.boxes]
+    shown = without_faint_boxes(model.on_samples(photos))
+    crops = [(photo, box) for photo, found in zip(photos, shown, strict=True) for box in found.boxes]
     crops.sort(key=lambda crop: abs((crop[1].score or 0) - threshold))
     changes = []
     for photo, box in crops[:ANSWERS]:
@@ -86,9 +88,15 @@ def _scores(model: Predictor, photos: Sequence[Sample]) -> dict[str, Any]:
         score_boxes(found.boxes, photo.boxes, kinds=model.labels)
         for photo, found in zip(photos, model.on_samples(photos), strict=True)
     ]
-    kept = sum(image.hits + image.false_alarms for image in scored)
-    objects = sum(image.objects for image in scored)
-    return {**summarise_boxes(scored), "count_bias": kept / max(objects, 1) - 1, "kinds": summarise_kinds(scored)}
+    counts = [{"objects": image.objects, "kept": image.hits + image.false_alarms} for image in scored]
+    kept = sum(photo["kept"] for photo in counts)
+    objects = sum(photo["objects"] for photo in counts)
+    return {
+        **summarise_boxes(scored),
+        "count_bias": kept / max(objects, 1) - 1,
+        "kinds": summarise_kinds(scored),
+        "photos": counts,
+    }
 
 
 def _cpu_seconds() -> float:

@@ -129,7 +129,7 @@ def _results(workspace: Workspace, predictor: Predictor, dataset: Dataset, label
     truth = truth_for(predictor, dataset, label) if is_labelled else Truth(dataset)
     scores = score_dataset(workspace, predictor, truth).per_image if is_labelled else {}
     leaks = predictor.leaks_in(dataset.samples).found
-    predictions = _without_faint_boxes(predictor.on_samples(dataset.samples))
+    predictions = without_faint_boxes(predictor.on_samples(dataset.samples))
     results = {}
     for sample, prediction in zip(truth.dataset.samples, predictions, strict=True):
         results[sample.name] = Result(
@@ -142,7 +142,7 @@ def _results(workspace: Workspace, predictor: Predictor, dataset: Dataset, label
     return results
 
 
-def _without_faint_boxes(predictions: Sequence[SavedPrediction]) -> list[SavedPrediction]:
+def without_faint_boxes(predictions: Sequence[SavedPrediction]) -> list[SavedPrediction]:
     """A detector lists up to a thousand boxes a photo, which would bury those that matter."""
     kept_scores = [box.score or 0 for prediction in predictions for box in prediction.boxes if box.kept]
     lowest = _LOWEST_SHARE_OF_THRESHOLD * min(kept_scores, default=0)
