@@ -58,6 +58,7 @@ class Stage:
     name: str  # shown beside the progress bar
     # Called when the stage begins, so it can use what the earlier stages have learned.
     make_examples: Callable[[], Sequence[Example]]
+    epochs: int | None = None  # if it has other than the settings' number
     validates: bool = True  # False if `validate` cannot see what it trains; it then keeps its last epoch
 
 

@@ -87,7 +87,8 @@ class _StageTrainer:
         self.examples = stage.make_examples()
         self.batch_size = min(model.settings.batch_size, len(self.examples))
         self.steps_per_epoch = len(self.examples) // self.batch_size
-        self.steps = model.settings.epochs * self.steps_per_epoch
+        self.epochs = stage.epochs or model.settings.epochs
+        self.steps = self.epochs * self.steps_per_epoch
         self.accelerator = Accelerator(
             device_placement=False,
             cpu=model.device.type == "cpu",
@@ -110,7 +111,7 @@ class _StageTrainer:
 
         if may_compile() and self.steps >= MIN_STEPS_TO_COMPILE:
             self.model.compile_training()
-        for epoch in track(range(epochs_done, self.model.settings.epochs), self.stage.name):
+        for epoch in track(range(epochs_done, self.epochs), self.stage.name):
             loss = self._train_epoch(epoch)
             # Each process has its own running statistics. All of them validate with the main one's.
             broadcast([buffer for buffer in self.model.buffers() if buffer.numel()])

@@ -28,6 +28,8 @@ class CropEmbedder:
         self.width = dino_width(settings.checker)
         self.side = settings.crop_patches * PATCH
         self.context = settings.crop_context
+        border = min(settings.crop_border, (settings.crop_patches - 1) // 2)
+        self.inner = slice(border, settings.crop_patches - border)
 
     def embed_boxes(self, image: Pixels, boxes_xyxy: Floats, device: torch.device) -> Tensor:
         """Boxes × channels."""
@@ -66,7 +68,7 @@ class CropEmbedder:
         embeddings = []
         for batch in batches(crops, _CROPS_AT_ONCE):
             features_bchw = patch_grid(self.dino.tokens(batch, device), self.side, self.side)
-            inner_patches = features_bchw[..., 1:-1, 1:-1]
+            inner_patches = features_bchw[..., self.inner, self.inner]
             embeddings.append(inner_patches.float().mean(dim=(2, 3)))
         return F.normalize(torch.cat(embeddings))
 

@@ -55,15 +55,15 @@ class Finder(nn.Module):
         """How it looks at real images."""
         return Framing(zoom=float(self.zoom), margin=float(self.margin))
 
-    def candidates(self, image: Pixels, cache: Path | None, *, is_first_look: bool = False) -> Candidates:
-        """An image's boxes. The first look comes before the refiner is trained, and embeds fewer of them."""
+    def candidates(self, image: Pixels, cache: Path | None, *, is_quick_look: bool = False) -> Candidates:
+        """An image's boxes. A quick look, as in training, refines none and embeds fewer of them."""
         if cache is None:
-            return self._find(image, cache, is_first_look)
+            return self._find(image, cache, is_quick_look)
         # `discover` and `refit` both look at the scenes that training has just seen.
-        key = digest(self._fingerprint(), is_first_look, image.shape, content_hash(image.tobytes()))
+        key = digest(self._fingerprint(), is_quick_look, image.shape, content_hash(image.tobytes()))
         candidates = Candidates.read(cache, key, self.device)
         if candidates is None:
-            candidates = self._find(image, cache, is_first_look)
+            candidates = self._find(image, cache, is_quick_look)
             candidates.write(cache, key)
         return candidates
 
@@ -93,16 +93,16 @@ class Finder(nn.Module):
             vote_iou=self.settings.vote_iou,
         )
 
-    def _find(self, image: Pixels, cache: Path | None, is_first_look: bool) -> Candidates:
+    def _find(self, image: Pixels, cache: Path | None, is_quick_look: bool) -> Candidates:
         xyxy, scores = self.propose(image, self.framing, cache)
-        if self.refiner and not is_first_look:
+        if self.refiner and not is_quick_look:
             count = self._count_worth_a_look(scores, self.settings.min_refined_score)
             presence = np.zeros(len(xyxy), np.float32)
             xyxy[:count], presence[:count] = self.refiner.refine(image, xyxy[:count], self.settings.refine_passes)
             scores = scores * np.maximum(presence[:, None], _MIN_PRESENCE) ** self.settings.presence_strength
             kept = distinct(xyxy, scores.max(axis=1), _SAME_OBJECT_IOU)
             xyxy, scores = xyxy[kept], scores[kept]
-        lowest = self.settings.min_labelled_score if is_first_look else self.settings.min_checked_score
+        lowest = self.settings.min_labelled_score if is_quick_look else self.settings.min_checked_score
         embeddings = self.crops.embed_boxes(image, xyxy[: self._count_worth_a_look(scores, lowest)], self.device)
         return Candidates(xyxy=xyxy, scores=scores, embeddings=embeddings)
 

@@ -46,7 +46,7 @@ class Exemplar(Detector[ExemplarSettings]):
     learns_from_answers = True
     frozen_networks = ("backbone", "checker")
     settings_of_format_1 = MappingProxyType(
-        {"tile_patches": 32, "tile_margin": 2, "refine_passes": 0, "consensus_weight": 0}
+        {"tile_patches": 32, "tile_margin": 2, "refine_passes": 0, "consensus_weight": 0, "crop_border": 1}
     )
 
     def __init__(self, settings: ExemplarSettings) -> None:
@@ -138,13 +138,13 @@ class Exemplar(Detector[ExemplarSettings]):
         return {"trust_in_answers": teacher.teach(photos)}
 
     @torch.no_grad()
-    def survey(self, data: TrainingData, *, is_first_look: bool = False) -> list[Found]:
+    def survey(self, data: TrainingData, *, is_quick_look: bool = False) -> list[Found]:
         """Fit the scorer to the candidates in the scenes. Returns what the model now finds in each."""
         self.eval()
 
         def look_at(scene: Sample) -> Candidates:
             image = load_image(scene, data.blobs)
-            return self.finder.candidates(image, self.feature_cache, is_first_look=is_first_look)
+            return self.finder.candidates(image, self.feature_cache, is_quick_look=is_quick_look)
 
         def embedded(examples: Sequence[Sample]) -> Tensor:
             return self.finder.crops.embed_examples(examples, data.scenes, data.blobs, self.device)

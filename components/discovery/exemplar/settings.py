@@ -17,12 +17,12 @@ class ExemplarSettings(DetectorSettings):
 
     backbone: str = "facebook/dinov2-small"
     checker: str = "facebook/dinov2-base"  # looks at each proposed box, enlarged
-    epochs: int = 6  # in each stage
+    epochs: int = 6  # in each stage; a round of self-training has two thirds of them
     batch_size: int = 16
     learning_rate: float = 3e-3
 
     # Learning from real images
-    self_training_rounds: int = 1
+    self_training_rounds: int = 2
     real_windows: int = 800  # cut from real images, for each stage that has any
     example_windows: int = 200  # cut around the examples, in the scenes that they were drawn in
     min_labelled_score: float = 0.25  # a weaker proposal is not even checked when the scenes are first labelled
@@ -51,6 +51,7 @@ class ExemplarSettings(DetectorSettings):
     check_strength: float = 0.55  # the power to which the check's answer is raised; at 0 it changes no score
     max_examples: int = 128  # that a box is compared with
     crop_patches: int = 7  # along the side of a crop
+    crop_border: int = 2  # patches at each edge of a crop that do not describe it, as they show much ground
     crop_context: float = 1.15  # how much larger than its box a crop is
     nearest_views: int = 4  # of the examples, that a crop's likeness is averaged over
     site_neighbours: int = 8  # similar proposals in the scenes, whose likeness a crop shares in
@@ -99,6 +100,7 @@ class ExemplarSettings(DetectorSettings):
             check_strength=(0, 10),
             max_examples=(1, MAX_REFERENCES // VIEWS),
             crop_patches=(3, 32),
+            crop_border=(0, 15),
             crop_context=(0.5, 4),
             nearest_views=(1, VIEWS),
             site_neighbours=(1, MAX_REFERENCES),

@@ -4,8 +4,10 @@
    not only the requested ones.
 2. The refiner learns edges from the same labels, and what is no object from the head's worst boxes in the scenes.
 3. The head learns again, with the scenes as the model now labels them, and the examples in their own surroundings.
+   This is repeated for each round of self-training.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -28,6 +30,8 @@ from camoflow.components.model import Example, Stage
 
 if TYPE_CHECKING:
     from camoflow.components.discovery.exemplar.model import Exemplar
+
+_ROUND_EPOCH_SHARE = 2 / 3  # two short rounds count better than a long one, as the second has better labels
 
 # The refiner's lessons, as shares of `refiner_views`.
 _LABEL_SHARE = 0.5
@@ -62,7 +66,8 @@ class Training:
         rounds = self.settings.self_training_rounds if self.data.scenes else 0
         for number in range(1, rounds + 1):
             make_examples = partial(self._self_training_examples, is_first_round=number == 1)
-            stages.append(Stage(name=f"Self-training {number}/{rounds}", make_examples=make_examples))
+            epochs = math.ceil(_ROUND_EPOCH_SHARE * self.settings.epochs)
+            stages.append(Stage(name=f"Self-training {number}/{rounds}", make_examples=make_examples, epochs=epochs))
         return stages
 
     @cached_property
@@ -77,7 +82,7 @@ class Training:
     @cached_property
     def _first_look(self) -> list[Found]:
         """What the head and the scorer find in each scene after the first stage."""
-        return self.model.survey(self.data, is_first_look=True) if self.data.scenes else []
+        return self.model.survey(self.data, is_quick_look=True) if self.data.scenes else []
 
     def _refiner_examples(self) -> list[Example]:
         rng = np.random.default_rng(0)
@@ -122,18 +127,18 @@ class Training:
         return sure, background
 
     def _self_training_examples(self, *, is_first_round: bool) -> list[Example]:
-        found_in_scenes = self._refined_first_look() if is_first_round else self.model.survey(self.data)
-        scenes = self._label_scenes(found_in_scenes)
+        found_in_scenes = self._first_look if is_first_round else self.model.survey(self.data, is_quick_look=True)
+        scenes = self._label_scenes(self._refined(found_in_scenes))
         around_examples = self.maker.around_examples(self.data.examples, scenes)
         return [*self.given_examples, *self.maker.from_images(scenes), *around_examples, *around_examples]
 
-    def _refined_first_look(self) -> list[Found]:
-        """The first look, with better corners for the boxes that will become labels."""
+    def _refined(self, found_in_scenes: list[Found]) -> list[Found]:
+        """A quick look at the scenes, with better corners for the boxes that will become labels."""
         refiner = self.model.finder.refiner
         if refiner is None:
-            return self._first_look
+            return found_in_scenes
         self.model.eval()
-        lowest = self.settings.sure_factor * labelling_threshold(self._first_look, self.settings)
+        lowest = self.settings.sure_factor * labelling_threshold(found_in_scenes, self.settings)
 
         def refine(seen: tuple[Sample, Found]) -> Found:
             scene, found = seen
@@ -141,7 +146,7 @@ class Training:
             xyxy[is_sure], _ = refiner.refine(load_image(scene, self.data.blobs), xyxy[is_sure], passes=1)
             return replace(found, xyxy=xyxy)
 
-        seen = list(zip(self.data.scenes, self._first_look, strict=True))
+        seen = list(zip(self.data.scenes, found_in_scenes, strict=True))
         return list(each_on_device(refine, seen, self.model.device, "Labelling the scenes"))
 
     def _label_scenes(self, found_in_scenes: Sequence[Found]) -> list[LabelledImage]:

@@ -12,14 +12,14 @@ from torch import Tensor
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device, fast_dtype
-from camoflow.components.dino import FrozenDino, patch_grid
+from camoflow.components.dino import FrozenDino
 from camoflow.components.discovery.exemplar.centre_head import STRIDE, centre_targets
 from camoflow.components.discovery.exemplar.proposals import grown
 from camoflow.components.discovery.exemplar.references import Framing
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.windows import Window, cut_windows, view_around
 from camoflow.components.imaging.boxes import corners_of
-from camoflow.components.imaging.images import Floats
+from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
 from camoflow.components.pseudo.generation import split_evenly
@@ -101,8 +101,7 @@ class ExampleMaker:
             windows = []
             for _ in range(count):
                 pixels, visible = view_around(example.boxes[0], image, boxes, self.framing.zoom, rng)
-                features = patch_grid(self.dino.tokens([pixels], self.device), WINDOW_SIDE, WINDOW_SIDE)
-                windows.append(Window(pixels=pixels, features_chw=features[0].cpu(), boxes=visible))
+                windows.append(self._encoded(pixels, visible))
             return windows
 
         jobs = list(enumerate(split_evenly(total, len(in_scenes))))
@@ -115,8 +114,12 @@ class ExampleMaker:
         )
 
     def _whole_image_window(self, sample: Sample) -> Window:
-        (level,) = self._pyramid(sample, zoom=1)
-        return Window(pixels=level.pixels, features_chw=level.features_chw, boxes=sample.boxes)
+        return self._encoded(load_image(sample, self.blobs), sample.boxes)
+
+    def _encoded(self, pixels: Pixels, boxes: Sequence[Box]) -> Window:
+        """For an image of a window's size."""
+        (level,) = levels(pixels, 1, self.dino, self.settings.tiling, self.device, self.cache)
+        return Window(pixels=level.pixels, features_chw=level.features_chw, boxes=boxes)
 
     def _whole_image_example(self, sample: Sample, rng: np.random.Generator) -> Batch:
         return self._example(self._whole_image_window(sample))(rng)
