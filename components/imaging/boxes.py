@@ -100,3 +100,10 @@ def _parts_beside(xyxy: Floats, box: Box) -> Floats:
     left_of[:, 2], above[:, 3], right_of[:, 0], below[:, 1] = box.xyxy
     parts = np.concatenate([left_of, right_of, above, below])
     return np.asarray(parts[(parts[:, 2:] > parts[:, :2]).all(axis=1)])
+
+
+def grown(xyxy: Floats, factor: float) -> Floats:
+    """The boxes with their sides multiplied by `factor`, about the same centres."""
+    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    half_sizes = (xyxy[:, 2:] - xyxy[:, :2]) * factor / 2
+    return np.hstack([centres - half_sizes, centres + half_sizes])

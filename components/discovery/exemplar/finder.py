@@ -10,14 +10,16 @@ from torch import Tensor, nn
 
 from camoflow.components.devices import fast_dtype, mixed_precision
 from camoflow.components.dino import FrozenDino, dino_width
+from camoflow.components.discovery.centres import peaks
 from camoflow.components.discovery.detector import Detections, distinct, rescale_boxes
 from camoflow.components.discovery.exemplar.candidates import Candidates
-from camoflow.components.discovery.exemplar.centre_head import CentreHead, peaks
+from camoflow.components.discovery.exemplar.centre_head import CentreHead
 from camoflow.components.discovery.exemplar.crops import CropEmbedder
-from camoflow.components.discovery.exemplar.proposals import grown, merge
+from camoflow.components.discovery.exemplar.proposals import merge
 from camoflow.components.discovery.exemplar.references import Framing
 from camoflow.components.discovery.exemplar.refiner import Refiner
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
+from camoflow.components.imaging.boxes import grown
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.nn.tensors import as_batch
 from camoflow.components.pseudo.pyramid import DEPTHS, levels
@@ -75,7 +77,8 @@ class Finder(nn.Module):
         for level in pyramid:
             with mixed_precision(self.device):
                 logits, boxes = self.head(level.features_chw[None], as_batch([level.pixels], self.device))
-            xyxy, scores = peaks(logits[0], boxes[0], self.settings.min_proposal_score)
+            found = peaks(logits[0], boxes[0], self.settings.min_proposal_score)
+            xyxy, scores = (values.cpu().numpy() for values in found)
 
             # Each level answers for objects of its own size. The two outer ones also take what lies beyond them.
             smallest = 0 if level is pyramid[0] else self.settings.min_level_side

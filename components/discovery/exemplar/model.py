@@ -14,15 +14,15 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import each_on_device
+from camoflow.components.discovery.centres import TARGETS, centre_loss
 from camoflow.components.discovery.detector import (
     Detector,
     best_threshold,
 )
 from camoflow.components.discovery.exemplar.answers import AnswerTeacher
 from camoflow.components.discovery.exemplar.candidates import Candidates, Found
-from camoflow.components.discovery.exemplar.centre_head import TARGETS, centre_loss
 from camoflow.components.discovery.exemplar.finder import Finder
-from camoflow.components.discovery.exemplar.references import box_margin, references
+from camoflow.components.discovery.exemplar.references import references
 from camoflow.components.discovery.exemplar.refiner import refiner_loss
 from camoflow.components.discovery.exemplar.scorer import Scorer
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
@@ -34,7 +34,7 @@ from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_boxes
 from camoflow.components.model import Batch, Example, Prediction, Stage
 from camoflow.components.nn.tensors import as_batch
-from camoflow.components.pseudo.scale import zoom_for
+from camoflow.components.pseudo.scale import box_margin, zoom_for
 
 _STAND_IN_SCENES = 100  # training images that stand for the site when the data has no scenes
 

@@ -35,10 +35,3 @@ def demote_parts(xyxy: Floats, scores: Floats) -> Floats:
     is_about_as_good = scores[None] > _WHOLE_SCORE_SHARE * scores[:, None]
     is_part = (is_inside & is_larger & is_about_as_good).any(axis=1)
     return np.asarray(scores * np.where(is_part, _PART_FACTOR, 1))
-
-
-def grown(xyxy: Floats, factor: float) -> Floats:
-    """The boxes with their sides multiplied by `factor`, about the same centres."""
-    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
-    half_sizes = (xyxy[:, 2:] - xyxy[:, :2]) * factor / 2
-    return np.hstack([centres - half_sizes, centres + half_sizes])

@@ -1,21 +1,13 @@
-"""The examples that `exemplar` compares boxes with, and what they say about the size of objects and boxes."""
+"""The examples that `exemplar` compares boxes with, and how it frames real images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from camoflow.components.datasets.blobs import Blobs, load_mask
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.discovery.detector import kind_of
 from camoflow.components.errors import CamoflowError
-from camoflow.components.imaging.boxes import areas, corners_of
-from camoflow.components.imaging.masks import bounding_box
 from camoflow.components.support.hashing import digest
-
-_MAX_MEASURED_MARGIN = 1.3
-_EXTRA_MARGIN = 1.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,15 +37,3 @@ def references(data: TrainingData, labels: Sequence[str]) -> list[list[Sample]]:
         if not examples:
             raise CamoflowError(f"The training images hold no box labelled '{label}', so there is nothing to learn.")
     return by_kind
-
-
-def box_margin(examples: Sequence[Sample], blobs: Blobs) -> float:
-    """How much larger than their masks the examples' boxes are, along a side. It is 1 if none has a mask."""
-    with_masks = [example for example in examples if example.mask]
-    if not with_masks:
-        return 1.0
-    tight_xyxy = np.array([bounding_box(load_mask(example, blobs)) for example in with_masks])
-    drawn_xyxy = corners_of([example.boxes[0] for example in with_masks])
-    log_area_ratios = np.log(areas(drawn_xyxy) / areas(tight_xyxy))
-    side_ratio = np.exp(log_area_ratios.mean() / 2)
-    return float(side_ratio.clip(1, _MAX_MEASURED_MARGIN)) * _EXTRA_MARGIN

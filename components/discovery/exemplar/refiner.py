@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from camoflow.components.blocks import conv_bn_relu
 from camoflow.components.devices import mixed_precision
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, patch_grid
+from camoflow.components.discovery.centres import giou_loss
 from camoflow.components.discovery.detector import corner_limits
-from camoflow.components.discovery.exemplar.centre_head import giou_loss
 from camoflow.components.discovery.exemplar.crops import squashed_crop
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.support.threads import batches

@@ -14,7 +14,7 @@ from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device
 from camoflow.components.discovery.exemplar.refiner import Refiner, cut_view, edges_within, view_regions
 from camoflow.components.discovery.exemplar.training_examples import features_as_bits
-from camoflow.components.discovery.exemplar.turning import ALL_TURNS, turned
+from camoflow.components.discovery.turning import ALL_TURNS, turned
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.model import Batch, Example
 from camoflow.components.support.threads import batches, in_threads

@@ -20,12 +20,11 @@ from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import each_on_device
 from camoflow.components.discovery.exemplar.candidates import Found
-from camoflow.components.discovery.exemplar.proposals import grown
 from camoflow.components.discovery.exemplar.refiner_examples import Lesson, refiner_examples, some_of
 from camoflow.components.discovery.exemplar.self_labelling import label_scene
 from camoflow.components.discovery.exemplar.thresholds import labelling_threshold
 from camoflow.components.discovery.exemplar.training_examples import ExampleMaker, LabelledImage
-from camoflow.components.imaging.boxes import corners_of, ious
+from camoflow.components.imaging.boxes import corners_of, grown, ious
 from camoflow.components.model import Example, Stage
 
 if TYPE_CHECKING:

@@ -13,12 +13,12 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device, fast_dtype
 from camoflow.components.dino import FrozenDino
-from camoflow.components.discovery.exemplar.centre_head import STRIDE, centre_targets
-from camoflow.components.discovery.exemplar.proposals import grown
+from camoflow.components.discovery.centres import centre_targets
+from camoflow.components.discovery.exemplar.centre_head import STRIDE
 from camoflow.components.discovery.exemplar.references import Framing
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.windows import Window, cut_windows, view_around
-from camoflow.components.imaging.boxes import corners_of
+from camoflow.components.imaging.boxes import corners_of, grown
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
@@ -129,7 +129,7 @@ class ExampleMaker:
         arrays = {
             "image": window.pixels,
             "features": features_as_bits(window.features_chw),
-            **centre_targets(window.boxes, cells=WINDOW_SIDE // STRIDE, labels=self.settings.labels),
+            **centre_targets(window.boxes, self.settings.labels, side=WINDOW_SIDE, stride=STRIDE),
         }
         return lambda rng: arrays
 

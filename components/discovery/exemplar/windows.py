@@ -1,16 +1,15 @@
 """Training windows: small squares of a frame's features and pixels, with the boxes that fall in them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from camoflow.components.dino import PATCH
-from camoflow.components.discovery.detector import corner_limits
-from camoflow.components.discovery.exemplar.turning import ALL_TURNS, UPRIGHT_TURNS, turned
-from camoflow.components.imaging.boxes import areas, corners_of
-from camoflow.components.imaging.images import Floats, Pixels, resize
+from camoflow.components.discovery.views import padded, view_near, visible_boxes
+from camoflow.components.imaging.boxes import corners_of
+from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.pseudo.pyramid import WINDOW_PATCHES, WINDOW_SIDE, Level
 from camoflow.components.support.hashing import pick
@@ -18,13 +17,9 @@ from camoflow.components.support.hashing import pick
 _FINEST_LEVEL_SHARE = 0.75  # of the windows; the others are on any level
 _FOCUS_SHARE = 0.7  # of the windows; the others are anywhere
 _FOCUS_JITTER = 5  # in patches
-# Nothing is learned from an object that is smaller than this in a level's pixels, or less visible than this.
-_MIN_OBJECT_SIDE = 9
-_MIN_VISIBLE_SHARE = 0.6
 # For windows around one object.
 _MAX_SUBJECT_SIDE = 110  # in pixels, before it is scaled at random
 _SUBJECT_SCALES = (0.55, 1.5)
-_ANY_TURN_SHARE = 0.5  # the others stay upright
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +65,7 @@ def cut_windows(
         pixels = level.pixels[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE]
         features = level.features_chw[:, row : row + WINDOW_PATCHES, column : column + WINDOW_PATCHES]
         moved_xyxy = corners_of(boxes) * np.tile(scale_xy, 2) - (left, top, left, top)
-        yield _padded_window(pixels, features, _visible_boxes(boxes, moved_xyxy, pixels))
+        yield _padded_window(pixels, features, visible_boxes(boxes, moved_xyxy, pixels))
 
 
 def view_around(
@@ -78,32 +73,8 @@ def view_around(
 ) -> tuple[Pixels, tuple[Box, ...]]:
     """A window of `image` with `subject` at a random scale, place and turn; and what it shows of `boxes`."""
     scale = min(zoom, _MAX_SUBJECT_SIDE / subject.side) * np.exp(rng.uniform(*np.log(_SUBJECT_SCALES)))
-    span = round(WINDOW_SIDE / scale)
-    centre_xy = np.reshape(subject.xyxy, (2, 2)).mean(axis=0) + rng.uniform(-span / 3, span / 3, 2)
-    last_corner = np.maximum(corner_limits(image)[:2] - span, 0)
-    left, top = (centre_xy - span / 2).clip(0, last_corner).astype(int).tolist()
-    part = image[top : top + span, left : left + span]
-    width, height = np.maximum(corner_limits(part)[:2] * WINDOW_SIDE // span, 1).tolist()
-    pixels = resize(part, width, height)
-
-    moved_xyxy = (corners_of(boxes) - (left, top, left, top)) * corner_limits(pixels) / corner_limits(part)
-    visible = _visible_boxes(boxes, moved_xyxy, pixels)
-    turn = int(rng.integers(ALL_TURNS if rng.random() < _ANY_TURN_SHARE else UPRIGHT_TURNS))
-    pixels, xyxy = turned(_padded(pixels), corners_of(visible), turn, WINDOW_SIDE)
-    return pixels, tuple(replace(box, xyxy=tuple(corners)) for box, corners in zip(visible, xyxy.tolist(), strict=True))
-
-
-def _visible_boxes(boxes: Sequence[Box], moved_xyxy: Floats, pixels: Pixels) -> tuple[Box, ...]:
-    """What `pixels` shows of each box, given its corners there. One that is hard to make out becomes a crowd."""
-    clipped_xyxy = moved_xyxy.clip(0, corner_limits(pixels))
-    visible_shares = areas(clipped_xyxy) / np.maximum(areas(moved_xyxy), 1e-9)
-    visible = []
-    for box, xyxy, share in zip(boxes, clipped_xyxy.tolist(), visible_shares, strict=True):
-        if share > 0:
-            clipped = Box(tuple(xyxy), box.label)
-            is_unclear = share < _MIN_VISIBLE_SHARE or clipped.side < _MIN_OBJECT_SIDE
-            visible.append(replace(clipped, crowd=box.crowd or is_unclear))
-    return tuple(visible)
+    centre_xy = np.reshape(subject.xyxy, (2, 2)).mean(axis=0)
+    return view_near(centre_xy, image, boxes, scale=scale, side=WINDOW_SIDE, rng=rng)
 
 
 def _padded_window(pixels: Pixels, features_chw: Tensor, boxes: tuple[Box, ...]) -> Window:
@@ -111,9 +82,4 @@ def _padded_window(pixels: Pixels, features_chw: Tensor, boxes: tuple[Box, ...])
     channels, rows, columns = features_chw.shape
     padded_features = features_chw.new_zeros(WINDOW_PATCHES, WINDOW_PATCHES, channels, device="cpu").permute(2, 0, 1)
     padded_features[:, :rows, :columns] = features_chw
-    return Window(pixels=_padded(pixels), features_chw=padded_features, boxes=boxes)
-
-
-def _padded(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape[:2]
-    return np.pad(pixels, ((0, WINDOW_SIDE - height), (0, WINDOW_SIDE - width), (0, 0)))
+    return Window(pixels=padded(pixels, WINDOW_SIDE), features_chw=padded_features, boxes=boxes)
