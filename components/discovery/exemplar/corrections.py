@@ -67,7 +67,7 @@ class Corrections(nn.Module):
             threshold: The model's, which ties its scores to the odds of being right.
 
         Returns:
-            How far the answers are followed, from 0 to 1, as the mean over the kinds.
+            How far the answers are followed, from 0 to 1, as the mean over the kinds that have any.
         """
         covariance = _covariance(boxes, boxes).cpu().double()
         threshold_logit = torch.tensor(threshold).logit(eps=1e-6)
@@ -77,11 +77,12 @@ class Corrections(nn.Module):
         for prior, of_kind in zip(priors.T, torch.from_numpy(verdicts).T, strict=True):
             own_weights, strength = _fit_one_kind(covariance, prior, of_kind)
             weights.append(own_weights * strength)
-            strengths.append(strength)
+            if not of_kind.isnan().all():
+                strengths.append(strength)
         store_rows(self.embeddings, boxes.embeddings)
         store_rows(self.log_sizes, boxes.log_sizes)
         store_rows(self.weights, torch.stack(weights, dim=1))
-        return float(np.mean(strengths))
+        return float(np.mean(strengths)) if strengths else 0.0
 
 
 def _covariance(first: Evidence, second: Evidence) -> Tensor:

@@ -68,3 +68,11 @@ def test_only_a_complete_photo_says_anything_about_unanswered_boxes(is_complete,
     xyxy = np.array([(1, 1, 21, 21), no_cup.xyxy, (55, 0, 75, 20), (100, 100, 120, 120)])
     expected = [[1, 0], [elsewhere, 0], [elsewhere] * 2, [elsewhere] * 2]
     np.testing.assert_array_equal(verdicts_on(xyxy, photo, ("can", "cup")), expected)
+
+
+def test_a_kind_without_answers_does_not_lower_the_trust():
+    verdicts = np.column_stack([IS_BOTTLE, np.full(COUNT, np.nan)])
+    trust = Corrections(WIDTH, kinds=2).fit(
+        boxes(0), scores=SCORES.repeat(2, 1), verdicts=verdicts, threshold=THRESHOLD
+    )
+    assert trust == 1
