@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _QUALITY = 95
 _ROUNDING = 5e-4  # seconds; some containers count in milliseconds
 _REORDERING = 0.5  # seconds by which frames may come out of order within one clip
 _GAP = 1.0  # seconds without a frame that are worth a note
+_SEEK_MARGIN = 1.0  # seconds; the frames just after a key frame may depend on earlier ones
 _MAX_FAILED_READS = 100
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}  # by their numbers in ITU-T H.273
 _FRAME_NAME = re.compile(r"(?P<video>.+)/(?P<seconds>\d{5,}\.\d{3})s")
@@ -50,23 +52,37 @@ def frames_of(file: Path, name: str, every: float, notes: dict[str, str] | None 
     Raises:
         UnreadableImage: After all of its good frames, if the video is damaged or breaks off.
     """
+    with open_video(file, notes) as video:
+        for seconds, pixels in video.frames(every):
+            yield f"{name}/{seconds:09.3f}s", encode_jpeg(pixels, _QUALITY)
+        video.require_whole()
+
+
+@contextmanager
+def open_video(file: Path, notes: dict[str, str] | None = None) -> Iterator["Video"]:
+    """Raises `UnreadableImage` if the file is no video. `notes` is as for `frames_of`."""
     import av
 
     if not file.is_file():
         raise UnreadableImage("it is a broken link or not a regular file")
+    with ExitStack() as opened:
+        with _as_unreadable():
+            source = opened.enter_context(file.open("rb"))
+            container = opened.enter_context(av.open(source, "r", options=_OPTIONS, metadata_errors="ignore"))
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            raise UnreadableImage("it holds no pictures")
+        stream.thread_type = "AUTO"
+        yield Video(container, stream, {} if notes is None else notes)
+
+
+@contextmanager
+def _as_unreadable() -> Iterator[None]:
+    """Goes around reading alone, so that a full disk elsewhere is never taken for a damaged video."""
+    import av
+
     try:
-        with file.open("rb") as source, av.open(source, "r", options=_OPTIONS, metadata_errors="ignore") as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise UnreadableImage("it holds no pictures")
-            stream.thread_type = "AUTO"
-            playback = _Playback(container, stream, {} if notes is None else notes)
-            due = 0.0
-            for seconds, frame in playback.frames():
-                if seconds + _ROUNDING >= due:
-                    due = ((seconds + _ROUNDING) // every + 1) * every
-                    yield f"{name}/{seconds:09.3f}s", encode_jpeg(playback.pixels_of(frame), _QUALITY)
-            playback.require_whole()
+        yield
     except (av.FFmpegError, OSError) as error:
         raise UnreadableImage(f"it cannot be decoded as a video: {error.strerror}") from error
 
@@ -77,22 +93,51 @@ def video_and_time(name: str) -> tuple[str, float] | None:
     return (match["video"], float(match["seconds"])) if match and is_video_file(match["video"]) else None
 
 
-class _Playback:
+class Video:
     """A video as a player shows it: from time 0, past damage, and on through clips that were joined."""
 
     def __init__(self, container: Any, stream: Any, notes: dict[str, str]) -> None:
+        from av.video.reformatter import VideoReformatter
+
         self.container = container
         self.stream = stream
         self.notes = notes
         self.seconds: float | None = None  # of the latest frame
         self.ends_at = 0.0  # when that frame does
         self.damaged_at: list[float] = []
+        self._converter = VideoReformatter()  # one for all frames, because setting it up takes longer than a frame
 
-    def frames(self) -> Iterator[tuple[float, Any]]:
-        """Each frame that decodes, with its time in seconds."""
-        rate = float(self.stream.guessed_rate or 25)
+    @property
+    def tags(self) -> dict[str, str]:
+        return {**self.stream.metadata, **self.container.metadata}
+
+    @property
+    def rate(self) -> float:
+        """Frames a second."""
+        return float(self.stream.guessed_rate or 25)
+
+    @property
+    def stated_length(self) -> float:
+        """In seconds, by the header. It is 0 if the header does not say."""
+        return float((self.stream.duration or 0) * (self.stream.time_base or 0))
+
+    def frames(self, every: float, start: float = 0.0) -> Iterator[tuple[float, Pixels]]:
+        """The time and pixels of the first frame from `start` on, and of the first in each later `every` seconds.
+
+        The frames between those are decoded, as the next ones depend on them, but not converted to RGB.
+        """
+        due = start
+        with _as_unreadable():
+            for seconds, frame in self._timed_frames(start):
+                if seconds + _ROUNDING >= due:
+                    due = ((seconds + _ROUNDING) // every + 1) * every
+                    yield seconds, self._pixels_of(frame)
+
+    def _timed_frames(self, start: float) -> Iterator[tuple[float, Any]]:
+        """Each frame that decodes, with its time in seconds. Some of those before `start` may be left out."""
+        rate = self.rate
         clip_start = previous = offset = 0.0  # by the camera's clock, which does not start at 0
-        for number, frame in enumerate(self._decoded()):
+        for number, frame in enumerate(self._decoded_near(start)):
             clock = number / rate if frame.time is None else frame.time
             if self.seconds is None:
                 clip_start = offset = clock
@@ -100,7 +145,7 @@ class _Playback:
                 clip_start, offset = clock, clock - (self.seconds + 1 / rate)
                 detail = f"its clock starts again at {clock - offset:.1f} s, as in joined clips; the times run on"
                 self.notes.setdefault("joined_clips", detail)
-            elif clock - previous > self._longest_step(rate):
+            elif previous - offset >= start and clock - previous > self._longest_step(rate):
                 detail = f"it has no frames from {self.seconds:.1f} to {clock - offset:.1f} s"
                 self.notes.setdefault("video_gap", detail)
             previous = clock
@@ -108,19 +153,21 @@ class _Playback:
             self.ends_at = seconds + float((frame.duration or 0) * (frame.time_base or 0))
             yield seconds, frame
 
-    def pixels_of(self, frame: Any) -> Pixels:
+    def _pixels_of(self, frame: Any) -> Pixels:
         """Upright sRGB, with square pixels."""
         width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
         transfer = _HDR_TRANSFERS.get(frame.color_trc)
         if transfer:
             self.notes[HDR] = f"it is HDR video ({transfer}); its colours were tone-mapped to sRGB"
-            pixels = hdr_to_srgb(frame.reformat(width, format="rgb48le").to_ndarray(), is_hlg=transfer == "HLG")
+            deep = self._converter.reformat(frame, width, format="rgb48le").to_ndarray()
+            pixels = hdr_to_srgb(deep, is_hlg=transfer == "HLG")
         else:
-            pixels = frame.reformat(width, format="rgb24").to_ndarray()
-        return np.rot90(pixels, round(frame.rotation / 90))
+            pixels = self._converter.reformat(frame, width, format="rgb24").to_ndarray()
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
     def require_whole(self) -> None:
-        length = float((self.stream.duration or 0) * (self.stream.time_base or 0))
+        """After the last frame: raise `UnreadableImage` if the video is damaged or breaks off."""
+        length = self.stated_length
         # A header's length means nothing for joined clips.
         ends_early = self.ends_at < length - 1 and "joined_clips" not in self.notes
         if self.seconds is None or ends_early:
@@ -135,6 +182,20 @@ class _Playback:
         """From the latest frame to the next, if none is missing. Phones vary their rate, but MPEG streams do not."""
         duration = max(self.ends_at - (self.seconds or 0), 1 / rate)
         return 1.75 * duration if self.container.format.name.startswith("mpeg") else duration + _GAP
+
+    def _decoded_near(self, start: float) -> Iterator[Any]:
+        """The first frame, which sets the clock, and then the rest from a key frame before `start`."""
+        frames = self._decoded()
+        first = next(frames, None)
+        if first is None:
+            return
+        yield first
+        # Only MP4 and QuickTime files are sure to have an index, and a clock that never starts again.
+        if start > _SEEK_MARGIN and self.container.format.name.startswith("mov"):
+            clock = first.time + start - _SEEK_MARGIN
+            self.container.seek(int(clock / self.stream.time_base), stream=self.stream)
+            frames = (frame for frame in self._decoded() if frame.time > first.time)
+        yield from frames
 
     def _decoded(self) -> Iterator[Any]:
         import av
