@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from camoflow.components.datasets.formats.headers import header_names, positions_of
 from camoflow.components.datasets.formats.label_files import LabelFiles
 from camoflow.components.datasets.formats.labels import (
     MAX_DATASET_LABEL_BYTES,
@@ -95,11 +96,11 @@ def _find_header(lines: list[str]) -> _Header | None:
     """Spreadsheets may put a title above it."""
     for number, line in enumerate(lines, start=1):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            columns = _columns([re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.lower()) for cell in cells])
+            names = header_names(line, delimiter)
+            columns = _columns(names)
             geometry = next((meanings for meanings in _GEOMETRIES if set(meanings) <= columns.keys()), None)
             if geometry and "image" in columns:
-                return _Header(line=number, delimiter=delimiter, columns=columns, geometry=geometry, length=len(cells))
+                return _Header(line=number, delimiter=delimiter, columns=columns, geometry=geometry, length=len(names))
     return None
 
 
@@ -108,11 +109,7 @@ def _columns(names: list[str]) -> dict[str, int]:
         return {}  # x1 to x4 are an outline's points, and no box's corners
     if "x0" in names and "x1" in names:
         names = [{"x1": "x2", "y1": "y2"}.get(name, name) for name in names]
-    columns = {}
-    for meaning, spellings in _COLUMNS.items():
-        positions = [names.index(name) for name in spellings.split() if name in names]
-        if positions:
-            columns[meaning] = positions[0]
+    columns = positions_of(_COLUMNS, names)
     if "image" not in columns and "name" in names:
         columns["image"] = names.index("name")
         if columns["label"] == columns["image"]:
