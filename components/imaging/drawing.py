@@ -48,10 +48,14 @@ def overlay(
     canvas = Canvas(image, side=min(_OVERLAY_SIDE, max(image.shape[:2])))
     if probabilities is not None:
         canvas.tint(probabilities, PREDICTED)
-    colours = dict(zip(kinds, cycle(_KIND_COLOURS)))
+    colours = colours_of(kinds)
     marks = [mark_of(box, colours.get(box.label), named=bool(kinds)) for box in boxes if box.kept]
     canvas.draw_boxes(marks)
     return canvas.picture
+
+
+def colours_of(kinds: Sequence[str]) -> dict[str, Colour]:
+    return dict(zip(kinds, cycle(_KIND_COLOURS)))
 
 
 def mark_of(box: Box, colour: Colour | None = None, *, named: bool = False) -> Mark:
@@ -93,6 +97,17 @@ class Canvas:
         # A dark edge keeps a line visible on a background of its own colour.
         cv2.drawContours(self.picture, contours, -1, _DARK, self._line + 2)
         cv2.drawContours(self.picture, contours, -1, colour, self._line)
+
+    def draw_path(self, points: Sequence[tuple[float, float]], colour: Colour) -> None:
+        """Straight lines from each point to the next."""
+        path = [np.round(np.array(points) * self._scale).astype(np.int32)]
+        cv2.polylines(self.picture, path, False, _DARK, self._line + 2)
+        cv2.polylines(self.picture, path, False, colour, self._line)
+
+    def caption(self, text: str) -> None:
+        """Large text in the top left corner."""
+        tag = _tag(text, SEAM, 2 * self._text_size)[: self._height, : self._width]
+        self.picture[: tag.shape[0], : tag.shape[1]] = tag
 
     def draw_boxes(self, marks: Sequence[Mark]) -> None:
         """Frames lie just outside their objects, and each text goes where it hides the least."""
