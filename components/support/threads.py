@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
@@ -57,6 +57,15 @@ def in_threads(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(items: Iterator[Item], ahead: int = 4) -> Generator[Item, None, None]:
+    """The items, which a thread makes while the reader is busy. Close this before closing what they come from."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = deque(pool.submit(list, islice(items, 1)) for _ in range(ahead))
+        while next_if_any := waiting.popleft().result():
+            waiting.append(pool.submit(list, islice(items, 1)))
+            yield from next_if_any
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

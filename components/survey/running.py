@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from camoflow.components.datasets.sample import identity_of
 from camoflow.components.imaging.images import Pixels, UnreadableImage, decode_image
@@ -16,6 +16,14 @@ from camoflow.components.support.threads import in_threads
 from camoflow.components.survey.photos import Photo, Survey
 
 StoredBoxes = Mapping[str, tuple[Box, ...]]  # what a detector found earlier, by the identity of each photo
+
+
+class _HasPixels(Protocol):
+    @property
+    def pixels(self) -> Pixels: ...
+
+
+Picture = TypeVar("Picture", bound=_HasPixels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,19 +44,19 @@ def predict_survey(
             for decoded in neighbours:
                 yield decoded, Prediction(boxes=stored_boxes[decoded.identity])
         else:
-            yield from _predict(model, neighbours)
+            yield from with_predictions(model, neighbours)
 
 
-def _predict(model: Model[Any], photos: Iterable[DecodedPhoto]) -> Iterator[tuple[DecodedPhoto, Prediction]]:
-    """The model reads ahead to fill a batch, so each photo waits in a queue until its prediction comes."""
-    waiting: deque[DecodedPhoto] = deque()
+def with_predictions(model: Model[Any], pictures: Iterable[Picture]) -> Iterator[tuple[Picture, Prediction]]:
+    """The model reads ahead to fill a batch, so each picture waits in a queue until its prediction comes."""
+    waiting: deque[Picture] = deque()
 
-    def pixels_of_photos() -> Iterator[Pixels]:
-        for decoded in photos:
-            waiting.append(decoded)
-            yield decoded.pixels
+    def pixels_of_pictures() -> Iterator[Pixels]:
+        for picture in pictures:
+            waiting.append(picture)
+            yield picture.pixels
 
-    for prediction in predictions(model, pixels_of_photos()):
+    for prediction in predictions(model, pixels_of_pictures()):
         yield waiting.popleft(), prediction
 
 
