@@ -29,6 +29,7 @@ class Item:
     xyxy: tuple[float, float, float, float]  # where it was then
     thumbnail: str  # a JPEG's path, relative to the count's folder
     direction: str | None = None  # in which it crossed the line
+    track: int = 0  # its number within its footage, under which a video's sightings are kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,10 @@ class Footage:
     location: Location | None
     camera: str | None  # its name in the table of cameras
     items: tuple[Item, ...]
+    stamp: str = ""  # the file's size and time of change. While these stay, it need not be read again
+    model_key: str = ""  # tells detectors apart, whatever they are called
+    recorded_at: datetime | None = None  # the file's own time, before the table of cameras had its say
+    damage: str | None = None  # why a video was read only in part
 
     @property
     def is_video(self) -> bool:
@@ -68,6 +73,7 @@ class Count:
     rules: Rules
     footage: tuple[Footage, ...]
     unread: dict[str, str]  # why, by the name of each file that was left out or read only in part
+    next_id: int = 1  # no id is given twice, even after its file has changed and been counted again
 
     @property
     def items(self) -> list[Item]:
@@ -92,6 +98,7 @@ def read_count(folder: Path) -> Count:
             rules=Rules(**_with_tuples(record["rules"])),
             footage=tuple(footage_from(stored) for stored in record["footage"]),
             unread=record["unread"],
+            next_id=record["next_id"],
         )
     except (ValueError, KeyError, TypeError) as error:
         raise CamoflowError(f"'{file}' is damaged ({error}). Count again, into another folder.") from error
@@ -99,9 +106,14 @@ def read_count(folder: Path) -> Count:
 
 def footage_from(stored: dict[str, Any]) -> Footage:
     """A `Footage` that has been through JSON."""
-    items = tuple(Item(**_with_tuples(item)) for item in stored["items"])
-    taken_at = stored["taken_at"] and datetime.fromisoformat(stored["taken_at"])
-    return Footage(**_with_tuples(stored) | {"items": items, "taken_at": taken_at})
+    items = tuple(map(item_from, stored["items"]))
+    times = {name: stored[name] and datetime.fromisoformat(stored[name]) for name in ("taken_at", "recorded_at")}
+    return Footage(**_with_tuples(stored) | {"items": items, **times})
+
+
+def item_from(stored: dict[str, Any]) -> Item:
+    """An `Item` that has been through JSON."""
+    return Item(**_with_tuples(stored))
 
 
 def _with_tuples(stored: Any) -> Any:

@@ -1,0 +1,90 @@
+"""One thing that is followed from frame to frame: where it is heading, and how often it was seen."""
+
+import math
+from dataclasses import dataclass, field
+
+from camoflow.components.counting.record import Point
+from camoflow.components.imaging.shapes import Box
+
+_MIN_SIZE = 4.0  # pixels
+
+
+def centre_of(box: Box) -> Point:
+    left, top, right, bottom = box.xyxy
+    return (left + right) / 2, (top + bottom) / 2
+
+
+def size_of(box: Box) -> float:
+    """The side of a square with the same area."""
+    left, top, right, bottom = box.xyxy
+    return max(math.sqrt((right - left) * (bottom - top)), _MIN_SIZE)
+
+
+@dataclass(kw_only=True, slots=True)
+class Motion:
+    """A Kalman filter for a point at a nearly steady speed, in pixels and seconds. Both axes are equally uncertain."""
+
+    x: float
+    y: float
+    velocity_x: float
+    velocity_y: float
+    position_variance: float
+    velocity_variance: float
+    covariance: float = 0.0
+
+    @property
+    def speed(self) -> float:
+        return math.hypot(self.velocity_x, self.velocity_y)
+
+    def predict(self, seconds: float, wander: float) -> None:
+        """Move on. `wander` is how much the velocity typically changes in one second."""
+        self.x += self.velocity_x * seconds
+        self.y += self.velocity_y * seconds
+        noise = wander**2 * seconds
+        self.position_variance += 2 * self.covariance * seconds + (self.velocity_variance + noise / 3) * seconds**2
+        self.covariance += (self.velocity_variance + noise / 2) * seconds
+        self.velocity_variance += noise
+
+    def jolt(self, right: float, down: float, seconds: float) -> None:
+        """It went this much further than predicted in the last `seconds`, and keeps its new speed."""
+        self.x += right
+        self.y += down
+        self.velocity_x += right / seconds
+        self.velocity_y += down / seconds
+
+    def correct(self, seen_at: Point, variance: float) -> None:
+        """Take in a sighting, whose position has this `variance`."""
+        position_gain = self.position_variance / (self.position_variance + variance)
+        velocity_gain = self.covariance / (self.position_variance + variance)
+        error_x, error_y = seen_at[0] - self.x, seen_at[1] - self.y
+        self.x += position_gain * error_x
+        self.y += position_gain * error_y
+        self.velocity_x += velocity_gain * error_x
+        self.velocity_y += velocity_gain * error_y
+        self.velocity_variance -= velocity_gain * self.covariance
+        self.covariance *= 1 - position_gain
+        self.position_variance *= 1 - position_gain
+
+
+@dataclass(kw_only=True, slots=True)
+class Track:
+    number: int
+    motion: Motion
+    size: float
+    first_seen: float
+    last_seen: float
+    sightings: int = 0
+    kept_sightings: int = 0  # those that reached the threshold
+    frames_in_view: int = 0  # in which it could have been seen, as far as its path tells
+    misses: int = 0  # frames in view since its latest sighting
+    is_confirmed: bool = False  # it has been seen so often that it counts, whatever follows
+    scores: dict[str, float] = field(default_factory=dict)  # of its kept sightings, summed by kind
+
+    @property
+    def kind(self) -> str:
+        return max(self.scores, key=self.scores.__getitem__)
+
+    @property
+    def confidence(self) -> float:
+        """The mean score of its kept sightings."""
+        return sum(self.scores.values()) / self.kept_sightings
