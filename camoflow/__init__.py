@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from camoflow.flows.launch.schedule import unschedule as _unschedule
     from camoflow.flows.steps.browse import browse as _browse
     from camoflow.flows.steps.check import check as _check
+    from camoflow.flows.steps.count import count as _count
     from camoflow.flows.steps.datasets import datasets as _datasets
     from camoflow.flows.steps.doctor import doctor as _doctor
     from camoflow.flows.steps.evaluate import evaluate as _evaluate
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
     browse = in_current_workspace(_browse)
     check = in_current_workspace(_check)
+    count = in_current_workspace(_count)
     datasets = in_current_workspace(_datasets)
     demo = in_current_workspace(_demo)
     discover = in_current_workspace(_discover)
@@ -91,6 +93,7 @@ for _variable, _value in (_TELEMETRY_OFF | _SHORT_SPIN).items():
 _MODULES = {
     "browse": "steps.browse",
     "check": "steps.check",
+    "count": "steps.count",
     "datasets": "steps.datasets",
     "demo": "demo",
     "discover": "discovery",
