@@ -1,12 +1,18 @@
 """One thing that is followed from frame to frame: where it is heading, and how often it was seen."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from camoflow.components.counting.record import Point
+from camoflow.components.imaging.images import Floats
 from camoflow.components.imaging.shapes import Box
 
 _MIN_SIZE = 4.0  # pixels
+_JITTER = 0.12  # how far a box's centre typically is off, as a share of its size
+_PIXEL_JITTER = 0.5  # that even the smallest box has
 
 
 def centre_of(box: Box) -> Point:
@@ -20,6 +26,11 @@ def size_of(box: Box) -> float:
     return max(math.sqrt((right - left) * (bottom - top)), _MIN_SIZE)
 
 
+def jitter_variance(size: float) -> float:
+    """Of the centre of a box of this size."""
+    return (_JITTER * size + _PIXEL_JITTER) ** 2
+
+
 @dataclass(kw_only=True, slots=True)
 class Motion:
     """A Kalman filter for a point at a nearly steady speed, in pixels and seconds. Both axes are equally uncertain."""
@@ -29,7 +40,7 @@ class Motion:
     velocity_x: float
     velocity_y: float
     position_variance: float
-    velocity_variance: float
+    velocity_variance: float = 0.0
     covariance: float = 0.0
 
     @property
@@ -75,10 +86,16 @@ class Track:
     last_seen: float
     sightings: int = 0
     kept_sightings: int = 0  # those that reached the threshold
-    frames_in_view: int = 0  # in which it could have been seen, as far as its path tells
+    frames_before: int = 0  # in which it should have been seen before its first sighting, going by its path
+    frames_since: int = 1  # in which it was or should have been seen, from then on
     misses: int = 0  # frames in view since its latest sighting
     is_confirmed: bool = False  # it has been seen so often that it counts, whatever follows
     scores: dict[str, float] = field(default_factory=dict)  # of its kept sightings, summed by kind
+
+    @property
+    def chances(self) -> int:
+        """How often a perfect detector would have seen it."""
+        return self.frames_before + self.frames_since
 
     @property
     def kind(self) -> str:
@@ -88,3 +105,17 @@ class Track:
     def confidence(self) -> float:
         """The mean score of its kept sightings."""
         return sum(self.scores.values()) / self.kept_sightings
+
+
+def centres_of(boxes: Sequence[Box]) -> Floats:
+    """Boxes × (x, y)."""
+    return np.array([centre_of(box) for box in boxes], float).reshape(-1, 2)
+
+
+def positions_of(tracks: Sequence[Track]) -> Floats:
+    """Tracks × (x, y)."""
+    return np.array([(track.motion.x, track.motion.y) for track in tracks], float).reshape(-1, 2)
+
+
+def sizes_of(tracks: Sequence[Track]) -> Floats:
+    return np.array([track.size for track in tracks])

@@ -18,8 +18,8 @@ from camoflow.components.counting.record import Item, Rules, item_from
 from camoflow.components.counting.saving import NowAndThen
 from camoflow.components.counting.sightings import HEADER, Sighting, sightings_file
 from camoflow.components.counting.thumbnails import save_thumbnail, thumbnail_of, thumbnails_folder
-from camoflow.components.counting.track import Track, centre_of
-from camoflow.components.counting.tracker import Tracker
+from camoflow.components.counting.track import centre_of
+from camoflow.components.counting.tracker import Step, Tracker
 from camoflow.components.imaging.images import Floats, Pixels, UnreadableImage
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.imaging.video import Video
@@ -88,7 +88,7 @@ class VideoCount:
                 raise
             damage = str(error)
         assert self._tracker
-        self._settle(self._tracker, self._tracker.finish())
+        self._settle(self._tracker.finish())
         seconds = max(self._video.ends_at, self._tracker.seconds + 1 / self._video.rate)
         return CountedVideo(
             width=self._tracker.width,
@@ -133,14 +133,15 @@ class VideoCount:
             clearness = _clearness(box, frame.pixels)
             if clearness > candidate.clearness:
                 candidate.thumbnail, candidate.clearness = thumbnail_of(frame.pixels, box), clearness
-        self._settle(self._tracker, step.ended)
+        self._settle(step)
 
-    def _settle(self, tracker: Tracker, ended: Sequence[Track]) -> None:
+    def _settle(self, step: Step) -> None:
         """Make items of the ended tracks that count, and forget the rest."""
-        for track in ended:
-            candidate = self._candidates.pop(track.number)
+        candidates = {track.number: self._candidates.pop(track.number) for track in step.ended}
+        for track in step.items:
+            candidate = candidates[track.number]
             moment = candidate.passage.moment(self._rules)
-            if moment and tracker.is_item(track):
+            if moment:
                 left, top, right, bottom = (round(edge, 1) for edge in moment.xyxy)
                 item = Item(
                     id=0,
