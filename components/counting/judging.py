@@ -11,6 +11,7 @@ from camoflow.components.counting.track import Track
 
 STEADY_SIGHTINGS = 3  # fewer could be chance, and tell little of a track's speed
 _CHANCE = 0.2  # a track needs so many sightings that as many false alarms in a row are less likely than this
+_FEW_FALSE_ALARMS = 0.1  # as a share of the tracks
 _PRIOR_ITEMS = 2  # so that one false alarm does not condemn the detector
 
 
@@ -47,7 +48,7 @@ class Judge:
         if self._is_seen_often(track):
             return false_share**track.kept_sightings < _CHANCE
         # It surfaced for a moment, which only a detector with few false alarms is believed for.
-        return false_share < _CHANCE and track.kept_sightings >= max(STEADY_SIGHTINGS, self._most_asked(interval) / 2)
+        return false_share < _FEW_FALSE_ALARMS and track.kept_sightings >= self._most_asked(interval)
 
     def _is_clear_item(self, track: Track, interval: float) -> bool:
         return track.kept_sightings >= self._most_asked(interval) and self._is_seen_often(track)
