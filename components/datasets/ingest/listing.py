@@ -12,6 +12,10 @@ MAX_DEPTH = 32
 MAX_LINKS_TO_A_FOLDER = 16
 FOR_LABELLING = "for-labelling"  # the folder of `predict --format`
 _RESULTS = ("overlays/", "masks/", "detections.", "examples.jpg", f"{FOR_LABELLING}/")
+_COUNT_RESULTS = (
+    "count.json", "items.csv", "items.geojson", "summary.csv", "summary.geojson", "hourly.csv", "thumbnails/",
+    "sightings/", "annotated/", "sample.json", "checks.csv", "checks/", "report.html",
+)  # fmt: skip
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -83,7 +87,7 @@ def _is_second_name(link: Path, folder: Path, root: Path) -> bool:
 def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
     """The inputs in a folder, or a single file: the folder that their paths count from, and what `list_files` gives.
 
-    What `predict` wrote among them is left out. Its overlays are no photos, and its guesses no labels. But
+    What `predict` or `count` wrote among them is left out. Its overlays are no photos, and its guesses no labels. But
     a folder that holds only such results stands for the dataset that `--format` put there.
     """
     if path.is_file():
@@ -95,6 +99,9 @@ def files_at(path: Path) -> tuple[Path, list[str], list[Finding]]:
         if file.rpartition("/")[2] == "detections.csv" and (path / folder / "overlays").is_dir():
             findings.append(Finding(file, "marked", "results", "earlier results; not read"))
             results += [folder + part for part in _RESULTS]
+        elif file.rpartition("/")[2] == "count.json" and (path / file).with_name("thumbnails").is_dir():
+            findings.append(Finding(file, "marked", "results", "a count's results; not read"))
+            results += [file.removesuffix("count.json") + part for part in _COUNT_RESULTS]
     result_prefixes = tuple(results)
     inputs = [file for file in files if not file.startswith(result_prefixes)]
     if not inputs and (path / FOR_LABELLING).is_dir():
