@@ -94,6 +94,8 @@ class Discovered:
     findings: tuple[Finding, ...] = field(repr=False)
     comparison: Comparison | None = None  # if the name was in use
     by_class: dict[str, int] = field(default_factory=dict)  # the objects of each kind, if the detector has several
+    frames: int = 0  # as in `Predicted`
+    sightings: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

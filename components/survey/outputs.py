@@ -7,12 +7,14 @@ from typing import Any
 
 from camoflow.components.datasets.formats.coco import CocoImage, as_coco
 from camoflow.components.datasets.ingest.listing import FOR_LABELLING
+from camoflow.components.datasets.names import without_suffix
 from camoflow.components.datasets.sample import Finding
 from camoflow.components.discovery.detector import Detector
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.drawing import overlay
 from camoflow.components.imaging.images import encode_jpeg, encode_png
 from camoflow.components.imaging.location import Location, location_of
+from camoflow.components.imaging.video import video_and_time
 from camoflow.components.model import Model, Prediction
 from camoflow.components.scoring.thresholds import Threshold, kept_at
 from camoflow.components.support.files import write_whole
@@ -34,6 +36,8 @@ class Predicted:
     objects: int
     findings: tuple[Finding, ...] = field(repr=False)
     by_class: dict[str, int] = field(default_factory=dict)  # the objects of each kind, if the detector has several
+    frames: int = 0  # those of the images that are a video's
+    sightings: int = 0  # those of the objects that are in frames, where one item is seen again and again
 
 
 def write_predictions(
@@ -80,12 +84,15 @@ def write_predictions(
             for_labelling.finish()
         for name, data in extra_files.items():
             write_whole(folder / name, data)
+    frames = [image for image in images if video_and_time(without_suffix(image.file_name))]
     return Predicted(
         out=out,
         images=len(images),
         objects=sum(map(object_count, images)),
         findings=findings,
         by_class=counts_by_kind(images, kinds),
+        frames=len(frames),
+        sightings=sum(map(object_count, frames)),
     )
 
 
@@ -103,7 +110,7 @@ class _PhotoWriter:
         decoded, prediction = result
         photo = decoded.photo
         boxes = kept_at(prediction.boxes, self.threshold)
-        if location := location_of(decoded.data):
+        if location := photo.location or location_of(decoded.data):
             self.locations[photo.file_name] = location
         if prediction.map is not None:
             write_whole(self.folder / "masks" / f"{photo.name}.png", encode_png(prediction.map))

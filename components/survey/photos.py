@@ -12,7 +12,8 @@ from camoflow.components.datasets.names import as_text, folder_role, without_suf
 from camoflow.components.datasets.sample import Finding, Sample
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import UnreadableImage, encode_png, read_source
-from camoflow.components.imaging.video import DEFAULT_EVERY, frames_of, is_video_file
+from camoflow.components.imaging.location import Location, location_of_video
+from camoflow.components.imaging.video import DEFAULT_EVERY, frames_of, is_video_file, open_video
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,7 @@ class Photo:
     file_name: str  # what the tables call it
     read: Callable[[], bytes]
     sample_name: str  # what a dataset calls it, which is without folders such as `images/`
+    location: Location | None = None  # of a frame's video; a photo's own is in its tags
 
 
 @dataclass
@@ -41,9 +43,15 @@ class Survey:
         yield from self.photos
         for video, file in self.videos.items():
             try:
+                with open_video(file) as opened:
+                    location = location_of_video(opened.tags)
                 for name, data in frames_of(file, video, self.every):
                     yield Photo(
-                        name=name, file_name=f"{name}.jpg", read=partial(bytes, data), sample_name=_without_role(name)
+                        name=name,
+                        file_name=f"{name}.jpg",
+                        read=partial(bytes, data),
+                        sample_name=_without_role(name),
+                        location=location,
                     )
             except UnreadableImage as error:
                 self.set_aside(video, error)

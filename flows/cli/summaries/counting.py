@@ -1,4 +1,4 @@
-"""The summary of a count."""
+"""Summaries of how many were found."""
 
 import shlex
 from typing import TYPE_CHECKING
@@ -8,6 +8,18 @@ from camoflow.flows.cli.output import grid, say, show_findings
 
 if TYPE_CHECKING:
     from camoflow.components.counting.folder import Counted
+    from camoflow.components.survey.outputs import Predicted
+    from camoflow.flows.discovery import Discovered
+
+
+def found_in_words(predicted: "Predicted | Discovered") -> str:
+    """Boxes in a video's frames are only sightings, as they may all be of one item."""
+    parts = []
+    if photos := predicted.images - predicted.frames:
+        parts.append(f"{predicted.objects - predicted.sightings} objects in {photos} images")
+    if predicted.frames:
+        parts.append(f"{count_of(predicted.sightings, 'sighting')} in {count_of(predicted.frames, 'video frame')}")
+    return f"Found {', and '.join(parts)}."
 
 
 def show_counted(counted: "Counted") -> None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from camoflow.components.reports.metric_names import heading
 from camoflow.flows.cli.output import grid, say, show_findings
+from camoflow.flows.cli.summaries.counting import found_in_words
 from camoflow.flows.cli.summaries.scores import show_metrics
 
 if TYPE_CHECKING:
@@ -64,9 +65,11 @@ def show_comparison(comparison: "Comparison | None", new: str) -> None:
 
 def show_predicted(predicted: "Predicted | Discovered", format: str | None = None) -> None:
     show_findings(predicted.findings)
-    say(f"Found {predicted.objects} objects in {predicted.images} images. The results are in {predicted.out}.")
+    say(f"{found_in_words(predicted)} The results are in {predicted.out}.")
+    if predicted.sightings:
+        say("An item is sighted in many frames. `camoflow count` counts each item once.")
     if predicted.by_class:
-        say(grid(["kind", "objects"], predicted.by_class.items()))
+        say(grid(["kind", "sightings" if predicted.frames else "objects"], predicted.by_class.items()))
     if format:
         from camoflow.components.datasets.ingest.listing import FOR_LABELLING  # `--help` must not wait for NumPy
 
