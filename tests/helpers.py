@@ -152,12 +152,13 @@ def gps_tags(latitude, longitude, **changes):
     return exif
 
 
-def video(frames, rate=10, format="mp4", codec="libx264", times=None, rotation=0, **options):
+def video(frames, rate=10, format="mp4", codec="libx264", times=None, rotation=0, tags=(), **options):
     """`times` are in frames of `rate`."""
     import av
 
     with tempfile.NamedTemporaryFile() as file:
         with av.open(file.name, "w", format, options) as container:
+            container.metadata.update(tags)
             stream = container.add_stream(codec, rate)
             stream.height, stream.width = frames[0].shape[:2]
             if rotation:

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.drawing import ADDED, SEAM, Canvas, Mark, colours_of
 from camoflow.components.imaging.images import Pixels, decode_image, encode_jpeg, read_source
 from camoflow.components.imaging.video import open_video
-from camoflow.components.support.files import scratch_beside, write_whole
+from camoflow.components.imaging.video_writing import write_video
+from camoflow.components.support.files import write_whole
 from camoflow.components.support.progress import track
 
 ANNOTATED = "annotated"
@@ -24,7 +24,7 @@ _VIDEO_SIDES = (640, 1280)  # the least and the most. A small video is enlarged,
 _MAX_PHOTO_SIDE = 2048
 _MAX_RATE = 30  # frames a second
 _LONGEST_BRIDGE = 2.0  # seconds between two sightings, over which a box still glides from one to the other
-_MILLISECOND = Fraction(1, 1000)
+_MILLISECOND = 0.001
 
 
 def annotate(folder: Path, footage: Footage, file: Path, *, start: float = 0, end: float | None = None) -> None:
@@ -64,13 +64,11 @@ def write_annotated_video(
 
     with open_video(file_of(footage)) as video:
         frames = takewhile(lambda frame: frame[0] < end, video.frames(1 / _MAX_RATE, start))
-        expected = round((end - start) * min(video.rate, _MAX_RATE))
+        rate = min(video.rate, _MAX_RATE)
+        expected = round((end - start) * rate)
         pictures = (drawn(seconds, pixels) for seconds, pixels in frames)
-        with scratch_beside(file) as scratch:
-            _encode(track(pictures, f"Drawing {footage.name}", total=expected), scratch, min(video.rate, _MAX_RATE))
-            if not scratch.exists():
-                raise CamoflowError(f"'{footage.path}' has no frames from {start:g} to {end:g} s.")
-            scratch.replace(file)
+        if not write_video(file, track(pictures, f"Drawing {footage.name}", total=expected), rate):
+            raise CamoflowError(f"'{footage.path}' has no frames from {start:g} to {end:g} s.")
 
 
 def write_annotated_photo(footage: Footage, rules: Rules, file: Path) -> None:
@@ -131,23 +129,3 @@ def _between(before: Sighting, after: Sighting, seconds: float) -> tuple[float, 
     share = (seconds - before.seconds) / (after.seconds - before.seconds)
     left, top, right, bottom = (old + share * (new - old) for old, new in zip(before.xyxy, after.xyxy, strict=True))
     return left, top, right, bottom
-
-
-def _encode(pictures: Iterable[tuple[float, Pixels]], file: Path, rate: float) -> None:
-    """Each picture comes with its time. Without any, no file is written."""
-    import av
-
-    with av.open(str(file), "w", "mp4", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options={"preset": "veryfast"})
-        stream.codec_context.time_base = _MILLISECOND
-        stream.thread_type = "AUTO"
-        latest = -1
-        for seconds, picture in pictures:
-            if latest < 0:
-                stream.height, stream.width = (side + side % 2 for side in picture.shape[:2])  # as H.264 needs them
-            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-            frame.pts = latest = max(round(seconds / _MILLISECOND), latest + 1)
-            frame.time_base = _MILLISECOND
-            container.mux(stream.encode(frame))
-        if latest >= 0:
-            container.mux(stream.encode())

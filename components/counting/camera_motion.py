@@ -1,5 +1,7 @@
 """How the whole picture moves from one frame to the next, by optical flow on small grey copies."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -28,13 +30,17 @@ class CameraMotion:
         previous, self._previous = self._previous, small
         if previous is None or previous.shape != small.shape:
             return None
-        transform = _common_motion(previous, small)
+        transform = _common_motion(previous, small, guess=(0, 0))
+        if transform is None and min(small.shape) > _GRID_STEP:
+            # The flow loses a fast pan across fine texture, unless it is told roughly where to look.
+            shift, _ = cv2.phaseCorrelate(previous.astype(np.float32), small.astype(np.float32))
+            transform = _common_motion(previous, small, guess=shift)
         if transform is not None:
             transform[:, 2] /= scale
         return transform
 
 
-def _common_motion(before: Pixels, after: Pixels) -> Floats | None:
+def _common_motion(before: Pixels, after: Pixels, guess: Sequence[float]) -> Floats | None:
     """The shift, turn and zoom that most of the grid agrees on."""
     height, width = before.shape
     rows, columns = np.mgrid[_GRID_STEP // 2 : height : _GRID_STEP, _GRID_STEP // 2 : width : _GRID_STEP]
@@ -42,8 +48,9 @@ def _common_motion(before: Pixels, after: Pixels) -> Floats | None:
     needed = max(4, _MIN_AGREEING_SHARE * len(starts))
     if len(starts) < needed:
         return None
+    guessed = starts + np.array(guess, np.float32)
     ends, status, _ = cv2.calcOpticalFlowPyrLK(
-        before, after, starts, starts.copy(), winSize=_WINDOW, maxLevel=_PYRAMID_LEVELS
+        before, after, starts, guessed, winSize=_WINDOW, maxLevel=_PYRAMID_LEVELS, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
     )
     is_found = status.ravel() == 1
     if is_found.sum() < needed:

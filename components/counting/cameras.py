@@ -138,7 +138,16 @@ def _cameras_in(text: str) -> list[Camera]:
             raise BadLabel(f"line {reader.line_num}: {error}") from error
     if not cameras:
         raise BadLabel("it has no rows below its header")
+    _refuse_contradictions(cameras)
     return cameras
+
+
+def _refuse_contradictions(cameras: Sequence[Camera]) -> None:
+    first_rows: dict[str, Camera] = {}
+    for camera in cameras:
+        first = first_rows.setdefault(camera.files.lower(), camera)
+        if replace(camera, line=first.line) != first:
+            raise BadLabel(f"lines {first.line} and {camera.line} both name '{camera.files}', and differ; keep one")
 
 
 def _find_header(lines: Sequence[str]) -> tuple[int, str, dict[str, int]]:

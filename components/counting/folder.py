@@ -79,14 +79,15 @@ def count_into(
         earlier = read_count(folder) if (folder / RECORD).exists() else None
         ledger = Ledger(rules_to_go_on_with(earlier, rules, finder, folder, new_model=new_model), earlier)
         new_files = ledger.new_among(files)
-        ledger.findings += findings + check_cameras(cameras, earlier.footage if earlier else (), files)
+        ledger.findings += [finding for finding in findings if finding.fault != "results"]
+        ledger.findings += check_cameras(cameras, earlier.footage if earlier else (), files)
         new_footage = _count_new(folder, new_files, finder, ledger, cameras)
         count = read_count(folder)
         if not count.footage:
             name, reason = next(iter(count.unread.items()), (str(path), "it holds no photos or videos"))
             raise CamoflowError(f"Nothing could be counted. '{name}': {reason}.")
         write_tables(count, folder)
-        _remove_leftovers(folder, count, ledger.replaced)
+        _remove_leftovers(folder, count)
         if annotate:
             _annotate_the_rest(folder, count)
     return _summarise(folder, count, new_footage, ledger.findings)
@@ -114,11 +115,13 @@ def _count_new(
         write_count(replace(count, footage=placed), folder)
 
     save()
+    (folder / THUMBNAILS).mkdir(exist_ok=True)  # with the record, it tells other commands that these are no inputs
     saving = NowAndThen(save)
     counter = FootageCounter(folder=folder, rules=ledger.rules, finder=finder, set_aside=ledger.set_aside)
     counted = []
     for footage in counter.count(files):
-        ledger.add(footage)
+        if replaced := ledger.add(footage):
+            _annotated_file(folder, replaced).unlink(missing_ok=True)
         counted.append(footage)
         saving.save_if_due()
     save()
@@ -142,10 +145,8 @@ def _annotate_the_rest(folder: Path, count: Count) -> None:
             write_annotated_photo(footage, count.rules, file)
 
 
-def _remove_leftovers(folder: Path, count: Count, replaced: Sequence[Footage]) -> None:
+def _remove_leftovers(folder: Path, count: Count) -> None:
     """What belongs to files that have changed since, or that could not be counted after all."""
-    for footage in replaced:
-        _annotated_file(folder, footage).unlink(missing_ok=True)
     counted = {footage.fingerprint for footage in count.footage}
     for entry in [*(folder / THUMBNAILS).glob("*"), *(folder / SIGHTINGS).glob("*")]:
         if is_fingerprint(entry.stem) and entry.stem not in counted:

@@ -21,7 +21,6 @@ class Ledger:
     def __init__(self, rules: Rules, earlier: Count | None) -> None:
         self.rules = rules
         self.findings: list[Finding] = []
-        self.replaced: list[Footage] = []  # whose files have changed since
         self._footage = {footage.fingerprint: footage for footage in earlier.footage} if earlier else {}
         self._by_path = {footage.path: footage for footage in self._footage.values()}  # the latest at each
         self._names = {footage.name for footage in self._footage.values()}
@@ -50,19 +49,21 @@ class Ledger:
         self._waiting = {file.name for file in new.values()}
         return new
 
-    def add(self, footage: Footage) -> None:
-        """Enter newly counted footage, and give its items their ids."""
+    def add(self, footage: Footage) -> Footage | None:
+        """Enter newly counted footage, and give its items their ids. Returns the footage that it replaces, if any."""
         self._waiting.discard(footage.name)
         earlier = self._by_path.get(footage.path)
-        if earlier and not _is_another_recording(earlier, footage):
+        if earlier and _is_another_recording(earlier, footage):
+            earlier = None
+        if earlier:
             del self._footage[earlier.fingerprint]
             self._names.remove(earlier.name)
-            self.replaced.append(earlier)
             detail = f"it has changed and was counted again: {len(footage.items)} in place of {len(earlier.items)}"
             self.findings.append(Finding(footage.name, "marked", "changed", detail))
         items = tuple(replace(item, id=self._next_id + number) for number, item in enumerate(footage.items))
         self._next_id += len(items)
         self._enter(replace(footage, name=self._free_name(footage.name), items=items))
+        return earlier
 
     def set_aside(self, file: FootageFile, fault: str, detail: str) -> None:
         """The next run tries it again."""
@@ -79,9 +80,11 @@ class Ledger:
     def _fingerprints(self, files: Sequence[FootageFile]) -> Iterable[tuple[FootageFile, str]]:
         for file in track(files, "Looking for new footage"):
             counted = self._by_path.get(str(file.path))
+            if counted and counted.stamp == file.stamp:
+                yield file, counted.fingerprint
+                continue
             try:
-                is_untouched = counted and counted.stamp == file.stamp
-                yield file, counted.fingerprint if counted and is_untouched else fingerprint_of(file.path)
+                yield file, fingerprint_of(file.path)
             except UnreadableImage as error:
                 self.set_aside(file, "undecodable", str(error))
 

@@ -209,12 +209,16 @@ class Tracker:
 
     def _current_at(self, points: Floats) -> Floats:
         """The likeliest velocity of new things there: that of the nearest steady track, or else the picture's."""
-        steady = [track for track in self.tracks if track.sightings >= STEADY_SIGHTINGS and track.misses <= 1]
+        steady = self._steady_tracks()
         if not steady:
             return _at_points(self._camera_velocity, points)
         velocities = np.array([(track.motion.velocity_x, track.motion.velocity_y) for track in steady])
         nearest = cdist(points, positions_of(steady)).argmin(axis=1)
         return np.asarray(velocities[nearest])
+
+    def _steady_tracks(self) -> list[Track]:
+        """Those whose velocity is known."""
+        return [track for track in self.tracks if track.sightings >= STEADY_SIGHTINGS and track.misses <= 1]
 
     def _note_sighting(self, track: Track, box: Box) -> None:
         track.sightings += 1
@@ -231,8 +235,17 @@ class Tracker:
     def _note_miss(self, track: Track) -> None:
         """It is not held against a track that is half out of the frame, or that has long been gone."""
         track.misses += 1
+        if track.sightings == 1 and track.first_seen == self._start and self._steady_tracks():
+            self._drift_with_current(track)
         if self._is_inside(track, margin=track.size / 2) and self.seconds - track.last_seen <= self._patience:
             track.frames_since += 1
+
+    def _drift_with_current(self, track: Track) -> None:
+        """The first frame shows no current, so a thing that was just leaving has been taken to stand still."""
+        ((velocity_x, velocity_y),) = self._current_at(positions_of([track])).tolist()
+        age = self.seconds - track.first_seen
+        motion = track.motion
+        motion.jolt((velocity_x - motion.velocity_x) * age, (velocity_y - motion.velocity_y) * age, age)
 
     def _frames_in_view_before(self, track: Track) -> int:
         """Before its first sighting, had it always had its velocity."""

@@ -12,6 +12,7 @@ from camoflow.components.counting.rules import DEFAULT_EVERY
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.video import check_every
 from camoflow.components.scoring.thresholds import Threshold, threshold_of
+from camoflow.components.support.hashing import digest
 from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.predictor import Predictor, open_model
 from camoflow.infra.workspace import Workspace, reads_store
@@ -81,7 +82,9 @@ def _as_finder(predictor: Predictor) -> Finder:
     return Finder(
         reference=predictor.reference,
         # A predictor's own key changes with camoflow's code, and an upgrade must not end a count.
-        key=predictor.registered.run_id if predictor.registered else predictor.key,
+        key=predictor.registered.run_id
+        if predictor.registered
+        else digest(predictor.reference, dict(predictor.parameters)),
         load=lambda: predictor.model,
         thresholds={kind: value for kind, value in thresholds.items() if value is not None} or None,
     )
