@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks.discovery.requests import Request
 from benchmarks.discovery.trial import ANSWERS
+from benchmarks.tables import markdown_table
 
 Result = Mapping[str, Any]
 Results = Mapping[Request, Mapping[int, Result]]  # by request, and then by draw
@@ -41,7 +42,7 @@ def requests_table(requests: Sequence[Request], results: Results) -> str:
             for column in _COLUMNS.values()
         ]
         rows.append(["Mean", str(len(common_draws)), *means, "", ""])
-    return _table(["Request", "Draws", *_COLUMNS, "Most CPU minutes", "Most CPU seconds to refit"], rows)
+    return markdown_table(["Request", "Draws", *_COLUMNS, "Most CPU minutes", "Most CPU seconds to refit"], rows)
 
 
 def kinds_table(requests: Sequence[Request], results: Results) -> str:
@@ -64,13 +65,9 @@ def kinds_table(requests: Sequence[Request], results: Results) -> str:
             ]
         )
     headings = ["Request", "Draws", "AP50 together", "AP50 apart", "CPU minutes together", "CPU minutes apart"]
-    return _table(headings, rows)
+    return markdown_table(headings, rows)
 
 
 def _with_spread(values: Sequence[float]) -> str:
     spread = f" ± {stdev(values):.3f}" if len(values) > 1 else ""
     return f"{mean(values):.3f}{spread}"
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *rows))
