@@ -71,6 +71,7 @@ class VideoCount:
         self._tracker: Tracker | None = None  # made at the first frame, which gives its size
         self._candidates: dict[int, _Candidate] = {}  # by their tracks' numbers
         self._items: list[Item] = []
+        self._damage_before: list[float] = []  # the times of what a killed count found damaged
 
     def run(self, name: str) -> CountedVideo:
         """Count the rest of the video, whose progress is shown as `name`.
@@ -116,6 +117,8 @@ class VideoCount:
             camera_step = camera.step_to(pixels)
             if resumed_at is None or seconds > resumed_at:
                 yield _Frame(seconds=seconds, pixels=pixels, camera_step=camera_step)
+            else:  # getting here has skipped some of the earlier damage, and met the rest again
+                self._video.damaged_at = self._damage_before
 
     def _take_in(self, frame: _Frame, boxes: Sequence[Box], sightings: BinaryIO) -> None:
         if self._tracker is None:
@@ -190,7 +193,7 @@ class VideoCount:
 
         self._tracker = Tracker.restored(state["tracker"])
         self._items = [item_from(stored) for stored in state["items"]]
-        self._video.damaged_at += state["damaged_at"]
+        self._damage_before = state["damaged_at"]
         for number, stored in state["candidates"].items():
             self._candidates[int(number)] = _Candidate(
                 passage=Passage.restored(stored["passage"]),
