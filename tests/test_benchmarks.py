@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from camoflow.components.datasets.demo_images import draw_litter_demo
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write
 from tests.tiny_models import FAINT_BOXES
 
 ABSENT = [
@@ -80,3 +80,13 @@ def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_pat
     benchmark.main(arguments)
     assert capsys.readouterr().out == table
     assert not (tmp_path / "untouched").exists()
+
+
+def test_the_counting_benchmark_scores_a_second_track_on_an_item_as_false(tmp_path):
+    path = [(frame, 100 + 10 * frame) for frame in range(1, 61)]
+    files = {
+        "a.truth.csv": "frame,item,x,y\n" + "".join(f"{frame},1,{x},300\n{frame},2,{x},900\n" for frame, x in path),
+        "a.detections.csv": "frame,x,y\n" + "".join(f"{frame},{x},300\n{frame},{x},390\n" for frame, x in path),
+    }
+    write(tmp_path / "counting/surfrider/valid", files)
+    assert "| camoflow | 2 | 2 | 0.50 | 0.50 | 0.500 |" in run("counting.__main__", tmp_path, "surfrider")
