@@ -118,6 +118,12 @@ def decode_image(data: bytes, mode: str = "RGB") -> Pixels:
         return np.asarray(_convert(eight_bit, mode))
 
 
+def pixels_of(image: Image.Image) -> Pixels:
+    """The upright 8-bit RGB pixels of an image that Pillow has opened already."""
+    eight_bit, _ = _upright_in_eight_bits(image, data=b"", has_deep_colour=False)
+    return np.asarray(_convert(eight_bit, "RGB"))
+
+
 def preview_image(data: bytes) -> Preview:
     with open_image(data) as image:
         width, height = image.size

@@ -26,7 +26,7 @@ def requested_images(request: Any) -> list[Pixels]:
     images = []
     for number, item in enumerate(_items(request), start=1):
         try:
-            images.append(_decoded(item) if isinstance(item, str | bytes) else _as_pixels(item))
+            images.append(_decoded(item) if isinstance(item, str | bytes) else as_pixels(item))
         except UnreadableImage as error:
             raise CamoflowError(f"Image {number} of the request cannot be used: {error}. {_EXPECTED}") from error
     if not images:
@@ -56,7 +56,8 @@ def _decoded(file: str | bytes) -> Pixels:
         raise UnreadableImage("it is text but not base64, and paths and addresses are not opened") from error
 
 
-def _as_pixels(item: Any) -> Pixels:
+def as_pixels(item: Any) -> Pixels:
+    """Height × width × 3 whole numbers from 0 to 255 as an RGB image. Anything else raises `UnreadableImage`."""
     try:
         values = np.asarray(item)
     except ValueError as error:

@@ -64,7 +64,7 @@ def weights_fingerprint(folder: Path, variant: str | None = None) -> str:
         return files_fingerprint([folder])
     files = []
     for network in _network_folders(folder):
-        files += _loaded_weights(network, variant)
+        files += loaded_weights(network, variant)
     return files_fingerprint(files)
 
 
@@ -102,7 +102,7 @@ def _network_folders(folder: Path) -> list[Path]:
     return [folder / name for name in names if (folder / name).is_dir()]
 
 
-def _loaded_weights(folder: Path, variant: str | None) -> list[Path]:
+def loaded_weights(folder: Path, variant: str | None = None) -> list[Path]:
     """The files that a library would load: the variant's if there are any, else those of no variant."""
     for pattern in _WEIGHT_NAMES:
         files = sorted(folder.glob(pattern))
