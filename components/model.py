@@ -81,6 +81,8 @@ class Model(nn.Module, Generic[SettingsType]):
     thread_safe: ClassVar[bool] = False  # whether `predict` may run on several images at once
     # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
     frozen_networks: ClassVar[tuple[str, ...]] = ()
+    # The settings that name files which only training reads. A model file leaves them empty.
+    training_files: ClassVar[tuple[str, ...]] = ()
     # What a checkpoint of format 1 was made with, for settings that it lacks and whose default is now another.
     settings_of_format_1: ClassVar[Mapping[str, Any]] = {}
 

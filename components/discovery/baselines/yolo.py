@@ -58,6 +58,7 @@ def _ultralytics(module: str) -> Any:
 
 class Yolo(Detector[YoloSettings]):
     Settings = YoloSettings
+    training_files = ("weights",)
 
     def __init__(self, settings: YoloSettings) -> None:
         super().__init__(settings)
