@@ -41,11 +41,37 @@ def save_checkpoint(model: Model[Any], architecture: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         saved = model.for_saving(Path(scratch))
-        _copy_local_networks(saved, folder)
-        description = _describe(saved, architecture)
-        weights = {name: tensor.contiguous() for name, tensor in saved.state_dict().items()}
+        network_folders = _copy_local_networks(saved, folder)
+        write_checkpoint(saved, architecture, folder, settings=asdict(saved.settings), network_folders=network_folders)
+
+
+def write_checkpoint(
+    model: Model[Any], architecture: str, folder: Path, *, settings: dict[str, Any], network_folders: dict[str, str]
+) -> None:
+    """Complete a checkpoint whose pretrained networks are in place, and seal it.
+
+    Args:
+        model: As `for_saving` gives it.
+        architecture: Its name in the table of models.
+        folder: The checkpoint's.
+        settings: What to record as the model's settings.
+        network_folders: For each setting whose pretrained network is within `folder`, the name of its subfolder.
+    """
+    sources = {setting: settings[setting] for setting in model.frozen_networks}
+    sources |= {setting: str(folder / name) for setting, name in network_folders.items() if setting in sources}
+    frozen = {setting: locate_weights(source, setting) for setting, source in sources.items()}
+    description = {
+        "format": FORMAT,
+        "architecture": architecture,
+        "settings": settings,
+        "folders": network_folders,
+        "fingerprints": {setting: weights_fingerprint(network) for setting, network in frozen.items()},
+        "configs": {setting: config_fingerprint(network) for setting, network in frozen.items()},
+        "revisions": {setting: hub_revision(sources[setting], network) for setting, network in frozen.items()},
+        "code": plugin_fingerprint(architecture),
+    }
     (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2))
-    save_file(weights, folder / _WEIGHTS)
+    save_file({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, folder / _WEIGHTS)
     if description["code"]:
         save_probe(model, folder)
     checksums.seal(folder)
@@ -54,9 +80,7 @@ def save_checkpoint(model: Model[Any], architecture: str, folder: Path) -> None:
 def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = None) -> Model[Any]:
     """The model in `folder`, ready to predict. `backbone` says where else its pretrained weights can be found."""
     checksums.verify(folder)
-    description = json.loads((folder / _DESCRIPTION).read_bytes())
-    if description["format"] > FORMAT:
-        raise CamoflowError(f"This model has format {description['format']}, from a newer camoflow. Upgrade to use it.")
+    description = read_description(folder)
     model_type = model_class(description["architecture"])
     code_changed = description.get("code") not in (None, plugin_fingerprint(description["architecture"]))
     try:
@@ -75,30 +99,36 @@ def load_checkpoint(folder: Path, device: torch.device, backbone: str | None = N
     return model
 
 
-def _copy_local_networks(model: Model[Any], folder: Path) -> None:
-    """A hub id means the same on every machine. A folder does not, so what is needed of it travels along."""
-    for setting in _pretrained_settings(type(model)):
-        source = getattr(model.settings, setting)
-        if source and Path(source).expanduser().is_dir():
+def read_description(folder: Path) -> Description:
+    """What the checkpoint in `folder` says of itself. One from a newer camoflow is refused."""
+    description: Description = json.loads((folder / _DESCRIPTION).read_bytes())
+    if description["format"] > FORMAT:
+        raise CamoflowError(f"This model has format {description['format']}, from a newer camoflow. Upgrade to use it.")
+    return description
+
+
+def pretrained_settings(model_type: type[Model[Any]]) -> list[str]:
+    """The names of the settings that name a pretrained network. The frozen ones come first."""
+    return list(dict.fromkeys((*model_type.frozen_networks, "backbone")))
+
+
+def _copy_local_networks(model: Model[Any], folder: Path) -> dict[str, str]:
+    """A hub id means the same on every machine. A folder does not, so what is needed of it travels along, once."""
+    network_folders = {}
+    copied: dict[Path, str] = {}
+    for setting in pretrained_settings(type(model)):
+        given = getattr(model.settings, setting)
+        source = Path(given).expanduser()
+        if not (given and source.is_dir()):
+            continue
+        if source not in copied:
             unneeded = [".*"]
             if setting not in model.frozen_networks:  # its weights are among the model's own
                 unneeded += [f"*{suffix}" for suffix in WEIGHT_SUFFIXES]
-            shutil.copytree(Path(source).expanduser(), folder / setting, ignore=shutil.ignore_patterns(*unneeded))
-
-
-def _describe(model: Model[Any], architecture: str) -> Description:
-    frozen = {setting: locate_weights(getattr(model.settings, setting), setting) for setting in model.frozen_networks}
-    return {
-        "format": FORMAT,
-        "architecture": architecture,
-        "settings": asdict(model.settings),
-        "fingerprints": {setting: weights_fingerprint(folder) for setting, folder in frozen.items()},
-        "configs": {setting: config_fingerprint(folder) for setting, folder in frozen.items()},
-        "revisions": {
-            setting: hub_revision(getattr(model.settings, setting), folder) for setting, folder in frozen.items()
-        },
-        "code": plugin_fingerprint(architecture),
-    }
+            shutil.copytree(source, folder / setting, ignore=shutil.ignore_patterns(*unneeded))
+            copied[source] = setting
+        network_folders[setting] = copied[source]
+    return network_folders
 
 
 def _settings_of(
@@ -111,9 +141,10 @@ def _settings_of(
         if revision:
             hub_id = str(values[setting]).partition("@")[0]
             values[setting] = f"{hub_id}@{revision}"
-    for setting in _pretrained_settings(model_type):
-        if (folder / setting).is_dir():
-            values[setting] = str(folder / setting)
+    for setting in pretrained_settings(model_type):
+        network = folder / description.get("folders", {}).get(setting, setting)
+        if network.is_dir():
+            values[setting] = str(network)
     if backbone:
         values["backbone"] = backbone
     settings: ModelSettings = model_type.Settings(**values)
@@ -135,10 +166,6 @@ def _check_frozen_networks(settings: ModelSettings, description: Description) ->
                 f"The {difference.format(source)} that this model was trained on. "
                 "Point --backbone at a copy of the original."
             )
-
-
-def _pretrained_settings(model_type: type[Model[Any]]) -> list[str]:
-    return list(dict.fromkeys(("backbone", *model_type.frozen_networks)))
 
 
 def _code_changed(description: Description, consequence: str) -> CodeChanged:
