@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.duplicates import copies
+from camoflow.components.datasets.foreign_photos import UNRECORDED, is_foreign
 from camoflow.components.datasets.sample import Sample, first_of_each_photo
+
+NO_RECORD = "the model came in a file with no record to check it against"
 
 
 @dataclass(frozen=True)
@@ -39,4 +42,9 @@ def find_leaks(test: Sequence[Sample], seen: Sequence[Sample], blobs: Blobs) -> 
         name = test[position].name
         if name not in found:
             unchecked[name] = f"it has the view of training sample {twin.name}, whose file is gone"
+    has_no_record = UNRECORDED in seen
+    has_no_names = any(map(is_foreign, seen))  # and only its name links a published variant to its original
+    for sample in test:
+        if sample.name not in found and (has_no_record or (has_no_names and sample.is_published_variant)):
+            unchecked[sample.name] = NO_RECORD
     return Leaks(found=found, unchecked=unchecked)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from camoflow.components.datasets.foreign_photos import is_foreign
 from camoflow.components.datasets.leaks import find_leaks
 from camoflow.components.datasets.reviews import is_rejected
 from camoflow.components.datasets.sample import Dataset, Sample
@@ -56,7 +57,8 @@ class Rivals:
     def on_unseen(self, samples: Sequence[Sample], salient: bool = False) -> Contest:
         """On those of `samples` that neither trained on."""
         by_identity = [replace(sample, name=sample.identity) for sample in samples]
-        trained_on = [sample for sample in (*self.new.seen, *self.old.seen) if sample.split == "train"]
+        seen = (*self.new.seen, *self.old.seen)
+        trained_on = [sample for sample in seen if sample.split == "train" or is_foreign(sample)]
         leaks = find_leaks(by_identity, trained_on, WithTraces(self.workspace.store.blobs))
         return self._on([sample for sample in by_identity if leaks.is_clean(sample.name)], salient)
 

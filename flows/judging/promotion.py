@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from camoflow.components.datasets.foreign_photos import UNRECORDED
 from camoflow.components.scoring.promotion import MIN_PHOTOS, Judgement, judge
 from camoflow.flows.inputs.data import open_data
 from camoflow.flows.inputs.predictor import open_registered
@@ -63,6 +64,8 @@ def _judge(
         rivals = Rivals(workspace, new, open_registered(registry, champion, device))
         if rivals.difference_in_kinds:
             return Judgement(False, f"{rivals.difference_in_kinds}, so the two cannot be compared; {advice}")
+        if UNRECORDED in rivals.old.seen:
+            return Judgement(False, f"{champion.reference} has no record of its training photos to judge by; {advice}")
         scores = rivals.on_unseen([*real, *variants]).paired(metric)
         salient = rivals.on_unseen(rivals.validation_photos(salient=True), salient=True).paired("salient_flagged")
     except CodeChanged:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from camoflow.components.datasets.label_names import Labels, as_labels
+from camoflow.components.datasets.leaks import NO_RECORD
 from camoflow.components.errors import CamoflowError
 from camoflow.components.reports.worst_cases import draw_case
 from camoflow.components.scoring.evaluation import DatasetScores
@@ -127,9 +128,12 @@ def _parameters(predictor: Predictor) -> dict[str, object]:
 def _warn_of_images_left_out(label: str, scores: DatasetScores) -> None:
     if scores.unchecked:
         name, reason = next(iter(scores.unchecked.items()))
+        remedy = (
+            "Its maker can export it with --thumbprints" if reason == NO_RECORD else "Ingest the training photos again"
+        )
         log.warning(
             f"{len(scores.unchecked)} images of '{label}' could not be checked for leaks, and count only in "
-            f"`all_images`. For {name}, {reason}. Ingest the training photos again to have them checked."
+            f"`all_images`. For {name}, {reason}. {remedy} to have them checked."
         )
     elif not scores.images:
         log.warning("The model has seen all of '%s': %s.", label, next(iter(scores.leaked.values())))
