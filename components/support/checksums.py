@@ -12,9 +12,23 @@ _CHECKSUMS = "checksums.json"
 
 def seal(folder: Path) -> None:
     """Record the hash of each file below `folder`."""
+    write_whole(folder / _CHECKSUMS, json.dumps(hashes_below(folder), indent=2).encode())
+
+
+def hashes_below(folder: Path) -> dict[str, str]:
+    """The hash of each file, by its relative path. Hidden files and the seal itself are left out."""
     files = sorted(file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
-    hashes = {file.relative_to(folder).as_posix(): file_hash(file) for file in files}
-    write_whole(folder / _CHECKSUMS, json.dumps(hashes, indent=2).encode())
+    return {file.relative_to(folder).as_posix(): file_hash(file) for file in files if file != folder / _CHECKSUMS}
+
+
+def differences(folder: Path) -> list[str]:
+    """The files that were changed, added or removed since `folder` was sealed. Nothing outside it is read."""
+    try:
+        sealed = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError, RecursionError):
+        return [_CHECKSUMS]
+    found = hashes_below(folder)
+    return [name for name in found | sealed if name not in found or found[name] != sealed.get(name)]
 
 
 def is_sealed(folder: Path) -> bool:
