@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.gc import gc as _gc
     from camoflow.flows.steps.generate_camdiff import generate_camdiff as _generate_camdiff
     from camoflow.flows.steps.generate_pseudo import generate_pseudo as _generate_pseudo
+    from camoflow.flows.steps.import_model import import_model as _import_model
     from camoflow.flows.steps.ingest import ingest as _ingest
     from camoflow.flows.steps.init import init as init
+    from camoflow.flows.steps.load import load as load
     from camoflow.flows.steps.models import models as _models
     from camoflow.flows.steps.predict import predict as _predict
     from camoflow.flows.steps.promotion import hold as _hold
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
     generate_camdiff = in_current_workspace(_generate_camdiff)
     generate_pseudo = in_current_workspace(_generate_pseudo)
     hold = in_current_workspace(_hold)
+    import_model = in_current_workspace(_import_model)
     ingest = in_current_workspace(_ingest)
     models = in_current_workspace(_models)
     night = in_current_workspace(_night)
@@ -103,8 +106,10 @@ _MODULES = {
     "generate_camdiff": "steps.generate_camdiff",
     "generate_pseudo": "steps.generate_pseudo",
     "hold": "steps.promotion",
+    "import_model": "steps.import_model",
     "ingest": "steps.ingest",
     "init": "steps.init",
+    "load": "steps.load",
     "models": "steps.models",
     "night": "launch.run",
     "predict": "steps.predict",
@@ -121,7 +126,7 @@ _MODULES = {
     "unschedule": "launch.schedule",
     "up": "steps.services",
 }
-_NEED_NO_WORKSPACE = ("init", "score")
+_NEED_NO_WORKSPACE = ("init", "load", "score")
 
 
 def __getattr__(name: str) -> Any:

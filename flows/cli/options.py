@@ -40,7 +40,9 @@ SeveralData = Annotated[list[str], Option("--data", metavar="DATA...", help=_DAT
 ModelName = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="A name, name@alias or name@version; or lost or tokencut.", autocompletion=model_names
+        metavar="MODEL",
+        help="A name, name@alias or name@version; a .camoflow file; or lost or tokencut.",
+        autocompletion=model_names,
     ),
 ]
 RegisteredName = Annotated[str, Argument(metavar="NAME", help="A registered model.", autocompletion=model_names)]

@@ -1,6 +1,7 @@
-"""What MODEL means to every command: a registered model, or a method that needs no training."""
+"""What MODEL means to every command: a registered model, a model file, or a method that needs no training."""
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -30,7 +31,9 @@ from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:  # torch is loaded only if some prediction is not stored yet
     from camoflow.components.model import Model
+    from camoflow.components.model_file import ModelFile
 
+MODEL_FILE_SUFFIX = ".camoflow"
 _SHARD_SIZE = 64
 
 
@@ -51,6 +54,10 @@ class Predictor:
     kinds: tuple[str, ...] = ()  # of a detector that tells several apart
     own_threshold: float | None = None  # of a detector
     chosen_threshold: Threshold | None = None  # a user's, which replaces that
+
+    @property
+    def architecture(self) -> str:
+        return str(self.parameters["architecture"])
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -109,24 +116,32 @@ class Predictor:
         from camoflow.components.checkpoint import save_checkpoint
 
         with tempfile.TemporaryDirectory(dir=self.workspace.cache("scratch")) as scratch:
-            save_checkpoint(self.model, str(self.parameters["architecture"]), Path(scratch))
+            save_checkpoint(self.model, self.architecture, Path(scratch))
             files = [file for file in Path(scratch).rglob("*") if file.is_file()]
             blobs = self.workspace.store.blobs
             return {file.relative_to(scratch).as_posix(): blobs.add(file.read_bytes()) for file in files}
 
 
 def open_model(
-    workspace: Workspace, reference: str, device: str = "auto", backbone: str | None = None, **settings: Any
+    workspace: Workspace,
+    reference: str | os.PathLike[str],
+    device: str = "auto",
+    backbone: str | None = None,
+    **settings: Any,
 ) -> Predictor:
-    """A registered model; or a method that needs no training, which alone takes `settings`."""
+    """A registered model; a model file; or a method that needs no training, which alone takes `settings`."""
     registry = Registry(Tracker(workspace))
-    is_method = "@" not in reference and reference not in registry.names() and reference in known_architectures()
-    if is_method:
+    is_registered = isinstance(reference, str) and reference.partition("@")[0] in registry.names()
+    if not is_registered and isinstance(reference, str) and reference in known_architectures():
         return _open_method(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
-    model = registry.find(reference)
-    if settings:
-        raise CamoflowError(f"The settings of '{reference}' were fixed when it was trained; --set cannot change them.")
-    return open_registered(registry, model, device, backbone)
+    if isinstance(reference, str) and (is_registered or not _looks_like_a_file(reference)):
+        model = registry.find(reference)
+        _refuse_settings(reference, settings)
+        return open_registered(registry, model, device, backbone)
+    _refuse_settings(os.fspath(reference), settings)
+    if backbone:
+        raise CamoflowError(f"'{reference}' holds its own pretrained networks. Leave --backbone out.")
+    return _open_file(workspace, Path(reference).expanduser(), device)
 
 
 def open_registered(registry: Registry, model: RegisteredModel, device: str, backbone: str | None = None) -> Predictor:
@@ -153,26 +168,73 @@ def open_registered(registry: Registry, model: RegisteredModel, device: str, bac
     )
 
 
+def parameters_of(content: "ModelFile") -> dict[str, object]:
+    """The architecture and settings in a model file, as a training run would log them."""
+    from camoflow.components.checkpoint import pretrained_settings
+
+    settings = asdict(content.model.settings)
+    for setting in pretrained_settings(type(content.model)):
+        settings[setting] = settings[setting] and "from the model's file"
+    if "kinds" in settings:
+        settings["kinds"] = json.dumps(settings["kinds"], ensure_ascii=False)
+    return {"architecture": content.architecture, **settings}
+
+
+def _looks_like_a_file(reference: str) -> bool:
+    return os.sep in reference or reference.lower().endswith(MODEL_FILE_SUFFIX) or Path(reference).is_file()
+
+
+def _refuse_settings(reference: str, settings: Mapping[str, Any]) -> None:
+    if settings:
+        raise CamoflowError(f"The settings of '{reference}' were fixed when it was trained; --set cannot change them.")
+
+
+def _open_file(workspace: Workspace, file: Path, device: str) -> Predictor:
+    from camoflow.components.devices import choose_device
+    from camoflow.components.model_file import read_model_file
+
+    content = read_model_file(file, choose_device(device))
+    return _already_loaded(
+        content.model,
+        workspace=workspace,
+        name=file.stem,
+        reference=f"{file.name}@{content.fingerprint[:8]}",  # two files may share a name
+        key=digest(content.fingerprint, architecture_fingerprint(content.architecture)),
+        parameters=parameters_of(content),
+        device=device,
+        load_seen=lambda: content.seen,
+    )
+
+
 def _open_method(workspace: Workspace, architecture: str, device: str, settings: dict[str, Any]) -> Predictor:
     from camoflow.components.devices import choose_device
-    from camoflow.components.discovery.detector import Detector
 
     if model_class(architecture).needs_training:
         raise CamoflowError(
             f"{architecture} has to be trained first: camoflow train {architecture} --data DATA --name NAME"
         )
     model = blank_model(architecture, settings).to(choose_device(device))
-    return Predictor(
+    return _already_loaded(
+        model,
         workspace=workspace,
         name=architecture,
         reference=architecture,
-        task=model.task,
         key=digest(architecture_fingerprint(architecture), model.settings_fingerprint()),
         parameters={"architecture": architecture, **asdict(model.settings)},
         device=device,
+    )
+
+
+def _already_loaded(model: "Model[Any]", **fields: Any) -> Predictor:
+    """A predictor with these `fields`, and those that `model` itself can tell."""
+    from camoflow.components.discovery.detector import Detector
+
+    return Predictor(
+        task=model.task,
         load=lambda: model,
         kinds=tuple(model.settings.kinds) if isinstance(model, Detector) else (),
         own_threshold=float(model.threshold) if isinstance(model, Detector) else None,
+        **fields,
     )
 
 

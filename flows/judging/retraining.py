@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from camoflow.components.datasets.foreign_photos import UNRECORDED
 from camoflow.components.errors import CamoflowError
 from camoflow.components.scoring.evaluation import DatasetScores
 from camoflow.components.scoring.promotion import is_worse
@@ -34,12 +35,17 @@ class Comparison:
 
 
 def register(
-    registry: Registry, candidate: RegisteredModel, device: str, leave_champion: bool = False
+    registry: Registry,
+    candidate: RegisteredModel,
+    device: str,
+    leave_champion: bool = False,
+    needs_comparison: bool = False,
 ) -> tuple[RegisteredModel, Comparison | None]:
     """Make `candidate`, which has no version yet, the newest of its name.
 
     It becomes the default unless it scores worse than the previous one. It never replaces a champion that was
-    promoted; and with `leave_champion` it replaces none, nor is it compared with one.
+    promoted; and with `leave_champion` it replaces none, nor is it compared with one. With `needs_comparison`, it does
+    not become the default if the two could not be compared.
     """
     history = History(registry, candidate.name)
     is_new_run = not history.versions or history.versions[-1].run_id != candidate.run_id
@@ -51,12 +57,16 @@ def register(
     # Judging comes first, because without a champion the name means a version as soon as that is registered.
     previous = history.default
     comparison, is_better = _compare(registry, candidate, previous, device)
-    becomes_default = is_better and not history.champion_was_chosen
+    lacks_comparison = needs_comparison and not comparison.photos
+    becomes_default = is_better and not lacks_comparison and not history.champion_was_chosen
     if not becomes_default and history.champion is None:
         registry.set_champion(previous.name, previous.version)
     registered = registry.register(candidate)
     default = registered if becomes_default else previous
-    if is_better and not becomes_default:
+    if lacks_comparison:
+        advice = f"`camoflow promote {registered.reference}` replaces it"
+        comparison = replace(comparison, reason=f"{comparison.reason}; {advice}")
+    elif is_better and not becomes_default:
         advice = f"a champion stays until `camoflow promote {registered.reference}` replaces it"
         comparison = replace(comparison, reason=f"{comparison.reason}, but {advice}")
     if not history.champion_was_chosen:
@@ -98,6 +108,8 @@ def _compare(
         salient = rivals.on_unseen(rivals.validation_photos(salient=True), salient=True)
     except CamoflowError as error:
         return unjudged(f"the two could not be compared ({str(error).rstrip('.')})")
+    if not contest.samples and UNRECORDED in rivals.new.seen:
+        return unjudged("the new version has no record of its training photos, so the two cannot be compared fairly")
     if not contest.samples:
         return unjudged("there are no real labels to judge the two on")
     after, before = _headline(contest.new, salient.new), _headline(contest.old, salient.old)

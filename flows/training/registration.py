@@ -26,11 +26,17 @@ class Trained:
 
 
 def register_run(
-    registry: Registry, candidate: RegisteredModel, *, reused: bool, device: str, leave_champion: bool = False
+    registry: Registry,
+    candidate: RegisteredModel,
+    *,
+    reused: bool,
+    device: str,
+    leave_champion: bool = False,
+    needs_comparison: bool = False,
 ) -> Trained:
     """Make `candidate`, which has no version yet, the newest of its name. `reused` says that its run is an old one."""
     with FileLock(registry.workspace.folder("locks") / f"{candidate.name}.model.lock"):
-        registered, comparison = register(registry, candidate, device, leave_champion)
+        registered, comparison = register(registry, candidate, device, leave_champion, needs_comparison)
     run = registry.run_of(registered)
     if not reused:
         run.rename(registered.title)

@@ -10,6 +10,7 @@ from camoflow.infra.tracking.decisions import History
 from camoflow.infra.tracking.registry import RegisteredModel, Registry
 from camoflow.infra.tracking.runs import Run
 
+IMPORT_STEP = "import"  # the step of a run whose model came in a file
 _EVALUATION_TAG = "evaluated on "
 _IS_HEADLINE = re.compile(r"\d ")
 _OUTCOMES = {
@@ -68,7 +69,10 @@ def update_card(registry: Registry, model: RegisteredModel) -> None:
     if decision:
         tags["decision"] = _OUTCOMES[decision.action]
         lines.append(f"- **{tags['decision'].capitalize()}** on {decision.made[:10]}: {markdown_text(decision.reason)}")
-    lines.append(f"- Trained on {markdown_text(', '.join(registry.datasets_of(model)))}")
+    if training.tags.get("step") == IMPORT_STEP:
+        lines.append("- Imported from a file")
+    else:
+        lines.append(f"- Trained on {markdown_text(', '.join(registry.datasets_of(model)))}")
     test_sets = defaultdict(list)
     for tag, run_id in sorted(training.tags.items()):
         if tag.startswith(_EVALUATION_TAG):

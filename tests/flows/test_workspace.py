@@ -96,6 +96,17 @@ def test_a_workspace_of_the_release_works_whole_in_a_new_place(released, drawn, 
     assert contents(released) == original
 
 
+@needs(has_release, "the repository's history")
+def test_the_models_of_the_release_travel(released, drawn, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMOFLOW_HOME", str(shutil.copytree(released / ".camoflow", tmp_path / "home")))
+    for name, photos, results in (("moths", "test", "masks/*"), ("bottles", "litter/test", "detections.json")):
+        file = camoflow.export_model(name, tmp_path / f"{name}.camoflow", thumbprints=True).out
+        camoflow.predict(file, drawn / photos, tmp_path / name)
+        assert contents(tmp_path / name, results) == contents(released / "before" / name, results) != {}
+    camoflow.import_model(file, "theirs")
+    assert camoflow.refit("theirs").reference == "theirs@2"
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.delenv("CAMOFLOW_HOME")

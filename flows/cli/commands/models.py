@@ -11,6 +11,7 @@ from camoflow.flows.cli.summaries.models import (
     show_catalogue,
     show_decision,
     show_exported_model,
+    show_imported,
     show_predicted,
     show_refitted,
     show_trained,
@@ -124,12 +125,30 @@ def score(
 @command
 def export_model(
     model: options.ModelName,
-    out: Annotated[str, Option(metavar="FILE", help="An .onnx file, or a folder to put one in.")],
+    out: Annotated[str, Option(metavar="FILE", help="A .camoflow file; or an .onnx file, or a folder to put one in.")],
+    thumbprints: Annotated[
+        bool,
+        Option(
+            "--thumbprints",
+            help="Add a 16×16 grey likeness of each training photo, so that others can check for leaks.",
+        ),
+    ] = False,
     backbone: options.Backbone = None,
     json: options.Json = False,
 ) -> None:
-    """Write a camouflage model as ONNX, checked against PyTorch."""
-    report(json, lambda: camoflow.export_model(model, out, backbone), show_exported_model)
+    """Write a model as one file that works on another machine, offline."""
+    report(json, lambda: camoflow.export_model(model, out, backbone, thumbprints), show_exported_model)
+
+
+@command
+def import_model(
+    file: Annotated[str, Argument(metavar="FILE", help="A .camoflow file that `export-model` wrote.")],
+    name: options.Name,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Register the model in a file."""
+    report(json, lambda: camoflow.import_model(file, name, device), show_imported)
 
 
 @command

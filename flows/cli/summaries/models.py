@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from camoflow.flows.discovery import Discovered
     from camoflow.flows.judging.retraining import Comparison
     from camoflow.flows.steps.export_model import ExportedModel
+    from camoflow.flows.steps.import_model import Imported
     from camoflow.flows.steps.models import Catalogue
     from camoflow.flows.steps.refit import Refitted
     from camoflow.flows.training.registration import Trained
@@ -80,8 +81,20 @@ def show_discovered(found: "Discovered") -> None:
 
 
 def show_exported_model(exported: "ExportedModel") -> None:
+    if exported.format == "camoflow":
+        size = f"{exported.bytes / 1e6:,.1f} MB"
+        say(f"Wrote {exported.out} ({size}). `predict`, `import-model` and `camoflow.load` accept it, offline.")
+        return
     side, difference = exported.input_side, exported.largest_difference
     say(f"Wrote {exported.out}. It takes 1×{side}×{side}×3 uint8 RGB, and is within {difference:.1e} of PyTorch.")
+
+
+def show_imported(imported: "Imported") -> None:
+    work = "This file had been imported before" if imported.reused else "Imported"
+    say(f"{work}: the {imported.architecture} model is registered as {imported.reference}.")
+    if not imported.knows_training_photos:
+        say("It has no record of its training photos, so `evaluate` cannot check for leaks.")
+    show_comparison(imported.comparison, imported.reference)
 
 
 def show_decision(decision: "Decision") -> None:
