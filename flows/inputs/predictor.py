@@ -131,17 +131,17 @@ def open_model(
 ) -> Predictor:
     """A registered model; a model file; or a method that needs no training, which alone takes `settings`."""
     registry = Registry(Tracker(workspace))
-    is_registered = isinstance(reference, str) and reference.partition("@")[0] in registry.names()
-    if not is_registered and isinstance(reference, str) and reference in known_architectures():
+    if not isinstance(reference, str) or _means_a_file(reference, registry):
+        _refuse_settings(os.fspath(reference), settings)
+        if backbone:
+            raise CamoflowError(f"'{reference}' holds its own pretrained networks. Leave --backbone out.")
+        return _open_file(workspace, Path(reference).expanduser(), device)
+    is_method = "@" not in reference and reference not in registry.names() and reference in known_architectures()
+    if is_method:
         return _open_method(workspace, reference, device, settings | ({"backbone": backbone} if backbone else {}))
-    if isinstance(reference, str) and (is_registered or not _looks_like_a_file(reference)):
-        model = registry.find(reference)
-        _refuse_settings(reference, settings)
-        return open_registered(registry, model, device, backbone)
-    _refuse_settings(os.fspath(reference), settings)
-    if backbone:
-        raise CamoflowError(f"'{reference}' holds its own pretrained networks. Leave --backbone out.")
-    return _open_file(workspace, Path(reference).expanduser(), device)
+    model = registry.find(reference)
+    _refuse_settings(reference, settings)
+    return open_registered(registry, model, device, backbone)
 
 
 def open_registered(registry: Registry, model: RegisteredModel, device: str, backbone: str | None = None) -> Predictor:
@@ -180,8 +180,16 @@ def parameters_of(content: "ModelFile") -> dict[str, object]:
     return {"architecture": content.architecture, **settings}
 
 
-def _looks_like_a_file(reference: str) -> bool:
-    return os.sep in reference or reference.lower().endswith(MODEL_FILE_SUFFIX) or Path(reference).is_file()
+def _means_a_file(reference: str, registry: Registry) -> bool:
+    """The registry is asked only in doubt, so that a model file works while a team's server is out of reach."""
+    has_suffix = reference.lower().endswith(MODEL_FILE_SUFFIX)
+    exists = Path(reference).is_file()
+    if os.sep in reference or (has_suffix and exists):
+        return True
+    if not (has_suffix or exists):
+        return False
+    name = reference.partition("@")[0]
+    return name not in registry.names() and name not in known_architectures()
 
 
 def _refuse_settings(reference: str, settings: Mapping[str, Any]) -> None:
