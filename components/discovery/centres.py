@@ -90,17 +90,9 @@ def centre_loss(logits: Tensor, boxes: Tensor, targets: dict[str, Tensor]) -> Te
     return (focal_loss + _BOX_LOSS_WEIGHT * box_loss) / objects
 
 
-def peaks(logits_hwk: Tensor, boxes_hw4: Tensor, min_score: float) -> tuple[Tensor, Tensor]:
-    """The cells whose best kind scores at least `min_score`, and no less than that of any of their eight neighbours.
-
-    Returns:
-        Their boxes, and their scores as boxes × kinds.
-    """
-    scores = logits_hwk.sigmoid()
-    best_scores = scores.amax(-1)
-    neighbourhood_max = F.max_pool2d(best_scores[None], kernel_size=3, stride=1, padding=1)[0]
-    is_peak = (best_scores == neighbourhood_max) & (best_scores >= min_score)
-    return boxes_hw4[is_peak], scores[is_peak]
+def is_peak(scores_hw: Tensor) -> Tensor:
+    """Whether each cell scores no less than any of its eight neighbours."""
+    return scores_hw == F.max_pool2d(scores_hw[None], kernel_size=3, stride=1, padding=1)[0]
 
 
 def giou_loss(found_xyxy: Tensor, true_xyxy: Tensor) -> Tensor:

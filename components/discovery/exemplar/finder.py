@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from camoflow.components.devices import fast_dtype, mixed_precision
 from camoflow.components.dino import FrozenDino, dino_width
-from camoflow.components.discovery.centres import peaks
+from camoflow.components.discovery.centres import is_peak
 from camoflow.components.discovery.detector import Detections, distinct, rescale_boxes
 from camoflow.components.discovery.exemplar.candidates import Candidates
 from camoflow.components.discovery.exemplar.centre_head import CentreHead
@@ -77,8 +77,10 @@ class Finder(nn.Module):
         for level in pyramid:
             with mixed_precision(self.device):
                 logits, boxes = self.head(level.features_chw[None], as_batch([level.pixels], self.device))
-            found = peaks(logits[0], boxes[0], self.settings.min_proposal_score)
-            xyxy, scores = (values.cpu().numpy() for values in found)
+            cell_scores = logits[0].sigmoid()
+            best_scores = cell_scores.amax(-1)
+            is_proposal = is_peak(best_scores) & (best_scores >= self.settings.min_proposal_score)
+            xyxy, scores = boxes[0][is_proposal].cpu().numpy(), cell_scores[is_proposal].cpu().numpy()
 
             # Each level answers for objects of its own size. The two outer ones also take what lies beyond them.
             smallest = 0 if level is pyramid[0] else self.settings.min_level_side

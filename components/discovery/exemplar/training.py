@@ -21,10 +21,11 @@ from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import each_on_device
 from camoflow.components.discovery.exemplar.candidates import Found
 from camoflow.components.discovery.exemplar.refiner_examples import Lesson, refiner_examples, some_of
-from camoflow.components.discovery.exemplar.self_labelling import label_scene
 from camoflow.components.discovery.exemplar.thresholds import labelling_threshold
 from camoflow.components.discovery.exemplar.training_examples import ExampleMaker, LabelledImage
+from camoflow.components.discovery.model_labels import model_labels
 from camoflow.components.imaging.boxes import corners_of, grown, ious
+from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Example, Stage
 
 if TYPE_CHECKING:
@@ -154,17 +155,25 @@ class Training:
         answers = {sample.image: sample.answers for sample in self.data.train if sample.answers}
         left_out = {sample.image for sample in (*self.data.train, *self.data.validation)} - set(answers)
         return [
-            label_scene(
-                scene,
-                found=self.model.boxes_of(found),
-                examples=self.data.examples,
-                answers=answers.get(scene.image, ()),
-                threshold=threshold,
-                settings=self.settings,
-            )
+            self._label_scene(scene, self.model.boxes_of(found), answers.get(scene.image, ()), threshold)
             for scene, found in zip(self.data.scenes, found_in_scenes, strict=True)
             if scene.image not in left_out
         ]
+
+    def _label_scene(
+        self, scene: Sample, found: Sequence[Box], answers: Sequence[Box], threshold: float
+    ) -> LabelledImage:
+        """Its focus is every plausible box, as false alarms have the most to teach."""
+        plausible = [box for box in found if (box.score or 0) >= self.settings.min_checked_score]
+        labels = model_labels(
+            plausible,
+            examples=[example.boxes[0] for example in self.data.examples if example.image == scene.image],
+            answers=answers,
+            sure_score=self.settings.sure_factor * threshold,
+            unsure_score=self.settings.unsure_factor * threshold,
+            has_kinds=bool(self.settings.kinds),
+        )
+        return LabelledImage(sample=scene, boxes=labels, focus=[*plausible, *answers])
 
 
 def _has_surroundings(example: Sample) -> bool:

@@ -116,7 +116,7 @@ class ExampleMaker:
     def _whole_image_window(self, sample: Sample) -> Window:
         return self._encoded(load_image(sample, self.blobs), sample.boxes)
 
-    def _encoded(self, pixels: Pixels, boxes: Sequence[Box]) -> Window:
+    def _encoded(self, pixels: Pixels, boxes: tuple[Box, ...]) -> Window:
         """For an image of a window's size."""
         (level,) = levels(pixels, 1, self.dino, self.settings.tiling, self.device, self.cache)
         return Window(pixels=level.pixels, features_chw=level.features_chw, boxes=boxes)

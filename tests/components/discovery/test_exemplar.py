@@ -11,9 +11,9 @@ from camoflow.components.datasets.blobs import load_image
 from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.discovery.exemplar.candidates import Found
 from camoflow.components.discovery.exemplar.model import Exemplar
-from camoflow.components.discovery.exemplar.self_labelling import label_scene
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.thresholds import counting_threshold, labelling_threshold
+from camoflow.components.discovery.model_labels import model_labels
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import predictions
@@ -76,22 +76,19 @@ def test_a_run_resumed_in_any_stage_gives_the_weights_of_an_undisturbed_one(trai
     torch.testing.assert_close(resumed.state_dict(), trained.state_dict(), rtol=0, atol=0)
 
 
-def test_a_scene_is_labelled_only_where_the_model_is_sure(data):
-    scene = data.scenes[0]
+def test_a_scene_is_labelled_only_where_the_model_is_sure():
     given = Box((0, 0, 10, 10), "bottle")
     scores = [0.9, 0.6, 0.4, 0.2, 0.1]
     found = [Box((20 * place, 0, 20 * place + 10, 10), "bottle", score) for place, score in enumerate(scores)]
 
-    def labelled(answers=(), **changes):
-        examples = [replace(scene, boxes=(given,))]
-        settings = ExemplarSettings(**changes)
-        return label_scene(scene, found=found, examples=examples, answers=answers, threshold=0.4, settings=settings)
+    def labelled(answers=(), sure=0.5, unsure=0.3):
+        limits = {"sure_score": sure, "unsure_score": unsure}
+        return model_labels(found, examples=[given], answers=answers, has_kinds=False, **limits)
 
-    assert labelled().boxes == [given, found[1], replace(found[2], crowd=True)]
-    assert labelled().focus == found[:4]
-    assert labelled(sure_factor=1, unsure_factor=0.4).boxes == [given, *found[1:3], replace(found[3], crowd=True)]
+    assert labelled() == [given, found[1], replace(found[2], crowd=True)]
+    assert labelled(sure=0.4, unsure=0.16) == [given, *found[1:3], replace(found[3], crowd=True)]
     wrong, right = Box(found[1].xyxy, "bottle", kept=False), Box(found[4].xyxy, "bottle")
-    assert labelled([wrong, right]).boxes == [given, right, replace(found[2], crowd=True)]
+    assert labelled([wrong, right]) == [given, right, replace(found[2], crowd=True)]
 
 
 def test_thresholds_come_from_the_breaks_in_the_scores():
