@@ -9,12 +9,13 @@ from torch.nn import functional as F
 from camoflow.components.architectures import model_class, new_model
 from camoflow.components.cod.baselines.adaxw import AdaXW
 from camoflow.components.cod.losses import boundary_weight
-from camoflow.components.cod.onnx_export import TOLERANCE, export_onnx
+from camoflow.components.cod.onnx_export import export_onnx
 from camoflow.components.datasets.blobs import MemoryBlobs, load_mask
 from camoflow.components.datasets.ingest.folder import read_folder
 from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
 from camoflow.components.model import predictions
+from camoflow.components.nn.onnx_files import TOLERANCE
 from camoflow.components.training.loop import fit
 from tests.helpers import REAL_DATA, needs_real_data, photo
 
