@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.browse import browse as _browse
     from camoflow.flows.steps.check import check as _check
     from camoflow.flows.steps.datasets import datasets as _datasets
+    from camoflow.flows.steps.distil import distil as _distil
     from camoflow.flows.steps.doctor import doctor as _doctor
     from camoflow.flows.steps.evaluate import evaluate as _evaluate
     from camoflow.flows.steps.export import export as _export
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     datasets = in_current_workspace(_datasets)
     demo = in_current_workspace(_demo)
     discover = in_current_workspace(_discover)
+    distil = in_current_workspace(_distil)
     doctor = in_current_workspace(_doctor)
     down = in_current_workspace(_down)
     evaluate = in_current_workspace(_evaluate)
@@ -97,6 +99,7 @@ _MODULES = {
     "datasets": "steps.datasets",
     "demo": "demo",
     "discover": "discovery",
+    "distil": "steps.distil",
     "doctor": "steps.doctor",
     "down": "steps.services",
     "evaluate": "steps.evaluate",

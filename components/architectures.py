@@ -19,6 +19,7 @@ ARCHITECTURES = {
     "c2fnet": "camoflow.components.cod.baselines.c2fnet:C2fnet",
     "zoomnet": "camoflow.components.cod.baselines.zoomnet:Zoomnet",
     "exemplar": "camoflow.components.discovery.exemplar.model:Exemplar",
+    "student": "camoflow.components.discovery.student.model:Student",
     "odr": "camoflow.components.discovery.odr.model:Odr",
     "lost": "camoflow.components.discovery.baselines.seed_methods:Lost",
     "tokencut": "camoflow.components.discovery.baselines.seed_methods:TokenCut",

@@ -59,6 +59,7 @@ class Stage:
     # Called when the stage begins, so it can use what the earlier stages have learned.
     make_examples: Callable[[], Sequence[Example]]
     epochs: int | None = None  # if it has other than the settings' number
+    keeps_best: bool = True  # False keeps the last epoch, where validation is too noisy to choose by
     validates: bool = True  # False if `validate` cannot see what it trains; it then keeps its last epoch
 
 

@@ -114,6 +114,7 @@ class Folders:
                 "refiner_views": 32,
                 "example_windows": 8,
             },
+            "student": {"backbone": self.resnet, "views": 32, "view_side": 128},
             "odr": {"backbone": self.vit, "input_side": 64, "decoder_blocks": 1},
             "found": {"backbone": self.vit, "steps_per_epoch": 6, "batch_size": 2},
             "lost": {"backbone": self.vit},

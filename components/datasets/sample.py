@@ -18,6 +18,7 @@ NEGATIVE = "negative"
 NO_REGION = "no cell beside the object is large enough"
 CUT_OUT = "transparent"
 EXAMPLE = "example"
+MODEL_LABELLED = "model-labelled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +81,14 @@ class Sample:
         return self.note == CUT_OUT
 
     @property
-    def is_real_photo(self) -> bool:
-        """Neither a generated variant nor a pseudo image."""
-        return not (self.edits or self.synthesis)
+    def is_model_labelled(self) -> bool:
+        """Among what a student saw: a photo whose boxes are its teacher's."""
+        return self.note == MODEL_LABELLED
+
+    @property
+    def can_judge_models(self) -> bool:
+        """Neither its pixels nor its labels were generated."""
+        return not (self.edits or self.synthesis or self.is_model_labelled)
 
     @property
     def is_example(self) -> bool:

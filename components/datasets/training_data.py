@@ -30,7 +30,7 @@ class TrainingData:
         """Each marked with its side, and the negatives and examples with a note."""
 
         def marked(samples: Sequence[Sample], split: Split, note: str | None = None) -> list[Sample]:
-            return [replace(sample, split=split, note=note) for sample in samples]
+            return [replace(sample, split=split, note=note or _lasting_note(sample)) for sample in samples]
 
         return [
             *marked(self.train, "train"),
@@ -95,8 +95,13 @@ def _distinct_training_samples(datasets: Sequence[Dataset]) -> list[Sample]:
     for dataset in datasets:
         for sample in dataset.for_training().samples:
             content = (sample.image, sample.mask, sample.boxes, sample.edits)
-            by_content[content] = replace(sample, note=None)
+            by_content[content] = replace(sample, note=_lasting_note(sample))
     return list(by_content.values())
+
+
+def _lasting_note(sample: Sample) -> str | None:
+    """The other notes say something only within the dataset that a sample came from."""
+    return sample.note if sample.is_model_labelled else None
 
 
 def _once_each(groups: Iterable[Sequence[Sample]]) -> list[Sample]:

@@ -115,7 +115,8 @@ class _StageTrainer:
             loss = self._train_epoch(epoch)
             # Each process has its own running statistics. All of them validate with the main one's.
             broadcast([buffer for buffer in self.model.buffers() if buffer.numel()])
-            state.add_epoch(loss, self.model.validate(data) if self.stage.validates else {})
+            validation = self.model.validate(data) if self.stage.validates else {}
+            state.add_epoch(loss, validation, keeps_best=self.stage.keeps_best)
             if resume_file and self.accelerator.is_main_process:
                 state.save(resume_file)
             report_epoch(state.record.epochs[-1])

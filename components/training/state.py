@@ -36,15 +36,15 @@ class StageState:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     best_score: float = -math.inf
 
-    def add_epoch(self, loss: float, validation: Figures) -> None:
-        """Record an epoch, and keep its weights if its first validation figure is the best so far, or it has none."""
+    def add_epoch(self, loss: float, validation: Figures, *, keeps_best: bool) -> None:
+        """Record an epoch, and keep its weights; with `keeps_best`, only if its first figure is the best so far."""
         figures = {"loss": loss}
         for name, value in validation.items():
             figures[f"validation_{name}"] = value
         self.record.epochs.append(figures)
 
         score = next(iter(validation.values()), -math.inf)
-        if score >= self.best_score:
+        if score >= self.best_score or not keeps_best:
             self.best_score = score
             self.record.best_epoch = len(self.record.epochs)
             self.best_weights = {name: weight.to("cpu", copy=True) for name, weight in self.model.state_dict().items()}

@@ -67,7 +67,7 @@ class Rivals:
         photos = [
             replace(sample, name=sample.identity)
             for sample in self.new.seen
-            if sample.split == "train" and sample.is_real_photo and not sample.is_example
+            if sample.split == "train" and sample.can_judge_models and not sample.is_example
         ]
         return self._on([photo for photo in photos if not photo.is_negative][:_MAX_TRAINING_PHOTOS], salient=False)
 
@@ -83,5 +83,5 @@ class Rivals:
 
 def validation_photos(model: Predictor, salient: bool = False) -> list[Sample]:
     """The real photos that a model held out: those with its objects, or else the salient ones."""
-    held_out = [sample for sample in model.seen if sample.split == "validation" and sample.is_real_photo]
+    held_out = [sample for sample in model.seen if sample.split == "validation" and sample.can_judge_models]
     return [sample for sample in held_out if sample.is_negative == salient]

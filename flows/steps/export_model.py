@@ -15,7 +15,7 @@ class ExportedModel:
     format: str  # "camoflow" or "onnx"
     bytes: int
     input_side: int | None = None  # of the square that an ONNX camouflage model takes
-    largest_difference: float | None = None  # of an ONNX model from PyTorch, in probability
+    largest_difference: float | None = None  # of an ONNX model from PyTorch
 
 
 def export_model(
@@ -29,14 +29,15 @@ def export_model(
 
     Args:
         model: A name, name@alias or name@version; or a .camoflow file.
-        out: A .camoflow file, which `predict`, `import_model` and `load` accept. Or, for a camouflage model, an .onnx
-            file or a folder to put one in. That is written once onnxruntime has been seen to agree with PyTorch.
+        out: A .camoflow file, which `predict`, `import_model` and `load` accept. Or, for a camouflage model or a
+            distilled detector, an .onnx file or a folder to put one in. That is written once onnxruntime has been seen
+            to agree with PyTorch.
         backbone: Another place to find the pretrained weights that the model was trained on.
         thumbprints: Put a thumbprint of each training photo into the .camoflow file, so that evaluation elsewhere can
             check for leaks. A thumbprint shows as much as a grey picture of 16 × 16 pixels.
 
     Returns:
-        The file and its size. For ONNX, also the side of the square that it takes, and how far it is from PyTorch.
+        The file and its size. For ONNX, also how far it is from PyTorch, and the side of a camouflage model's input.
     """
     file = Path(out).expanduser()
     is_portable = file.suffix.lower() == MODEL_FILE_SUFFIX
@@ -58,17 +59,22 @@ def _as_model_file(predictor: Predictor, file: Path, thumbprints: bool) -> Expor
 
 
 def _as_onnx(predictor: Predictor, file: Path) -> ExportedModel:
-    from camoflow.components.cod.onnx_export import export_onnx
+    from camoflow.components.cod import onnx_export as segmenter_export
     from camoflow.components.cod.segmenter import Segmenter
+    from camoflow.components.discovery.student import onnx_export as student_export
+    from camoflow.components.discovery.student.model import Student
 
     network = predictor.model
-    if not isinstance(network, Segmenter):
+    if isinstance(network, Segmenter):
+        input_side, difference = network.input_side, segmenter_export.export_onnx(network, file)
+    elif isinstance(network, Student):
+        input_side, difference = None, student_export.export_onnx(network, file)
+    else:
         raise CamoflowError(
             f"{predictor.reference} has the architecture {predictor.architecture}, which cannot be written as ONNX. "
             "`camoflow distil` makes a small detector of it that can. Or take it as it is, in one file for camoflow: "
             f"--out {predictor.name}{MODEL_FILE_SUFFIX}"
         )
-    difference = export_onnx(network, file)
     return ExportedModel(
-        out=file, format="onnx", bytes=file.stat().st_size, input_side=network.input_side, largest_difference=difference
+        out=file, format="onnx", bytes=file.stat().st_size, input_side=input_side, largest_difference=difference
     )

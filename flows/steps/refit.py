@@ -92,7 +92,7 @@ def _completely_labelled(predictor: Predictor, answered: Sequence[Sample]) -> li
         photo
         for photo in predictor.seen
         if photo.split == "train"
-        and photo.is_real_photo
+        and photo.can_judge_models
         and not (photo.is_example or photo.answers or photo.image in answered_images or is_rejected(photo, gone))
     ]
 

@@ -10,6 +10,7 @@ import torch
 from camoflow.components.architectures import architecture_fingerprint, new_model
 from camoflow.components.datasets.label_names import as_labels
 from camoflow.components.datasets.reviews import usable_part
+from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError, require, unknown
@@ -27,12 +28,22 @@ from camoflow.infra.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
+class Teaching:
+    """What a student gets from its teacher."""
+
+    teacher: str
+    scenes: Data  # the stored scenes, with a dataset of those that the teacher has labelled
+    seen: Sequence[Sample]  # by the teacher. A test photo among them is no fair test of the student either.
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainingPlan:
     architecture: str
     task: str
     settings: ModelSettings
     data: list[Data]
     salient: list[Data]  # one dataset, or none
+    teaching: Teaching | None
     seed: int
     device: torch.device
     key: str  # a finished run with this key has the same result
@@ -41,7 +52,8 @@ class TrainingPlan:
         """A model that is ready to train, and its data, split into training and validation."""
         blobs = workspace.store.blobs
         negatives = self.salient[0].dataset if self.salient else None
-        training_data = split_for_training([given.dataset for given in self.data], negatives, blobs)
+        labelled = [*self.data, self.teaching.scenes] if self.teaching else self.data
+        training_data = split_for_training([given.dataset for given in labelled], negatives, blobs)
         blobs.prefetch(training_data.seen)
         model = new_model(self.architecture, self.settings, self.device, self.seed)
         model.feature_cache = workspace.cache("features")
@@ -57,6 +69,7 @@ def plan_training(
     seed: int,
     device: str,
     settings: Mapping[str, Any],
+    teaching: Teaching | None = None,
 ) -> TrainingPlan:
     """Check the arguments of `train`, and open its data without what people have rejected."""
     given_labels = as_labels(settings.get("label")) or as_labels(settings.get("kinds"))
@@ -69,7 +82,7 @@ def plan_training(
         raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
     own_device = _device_of_this_process(device)
     datasets, salient_datasets = _open_usable(workspace, data), _open_usable(workspace, salient or ())
-    require(bool(datasets), "data", data, "at least one dataset")
+    require(bool(datasets or teaching), "data", data, "at least one dataset")
     for given in datasets:
         if model.needs_labels and given.dataset.kind != model.task:
             raise CamoflowError(f"{architecture} learns from {model.task}, and '{given.label}' has none.")
@@ -88,6 +101,7 @@ def plan_training(
         seed,
         [version_of(given.dataset) for given in datasets],
         [version_of(given.dataset) for given in salient_datasets],
+        teaching and (teaching.teacher, version_of(teaching.scenes.dataset)),
     )
     return TrainingPlan(
         architecture=architecture,
@@ -95,6 +109,7 @@ def plan_training(
         settings=model.settings,
         data=datasets,
         salient=salient_datasets,
+        teaching=teaching,
         seed=seed,
         device=own_device,
         key=key,

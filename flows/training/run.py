@@ -40,9 +40,11 @@ def run_training(registry: Registry, plan: TrainingPlan, name: str) -> Run:
             run.log_dataset(given.entry, "training")
         for given in plan.salient:
             run.log_dataset(given.entry, "salient")
+        if plan.teaching:
+            run.log_dataset(plan.teaching.scenes.entry, "scenes")
         record = fit(model, data, plan.seed, resume_folder, partial(_log_epoch, run))
         run.log_picture("pictures/validation.jpg", _validation_sheet(model, data))
-        save_model(workspace, run, model, plan.architecture, seen=data.seen, summary=_summarise(record))
+        save_model(workspace, run, model, plan.architecture, seen=_seen(plan, data), summary=_summarise(record))
     shutil.rmtree(resume_folder)
     workspace.trim_caches()
     return run
@@ -85,6 +87,7 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
         "architecture": plan.architecture,
         "data": " + ".join(given.label for given in plan.data),
         "salient": "".join(given.label for given in plan.salient),
+        **({"teacher": plan.teaching.teacher} if plan.teaching else {}),
         "training_samples": len(data.train),
         "validation_samples": len(data.validation),
         "seed": plan.seed,
@@ -92,6 +95,13 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
         "processes": group_size(),
         **settings,
     }
+
+
+def _seen(plan: TrainingPlan, data: TrainingData) -> list[Sample]:
+    seen = data.seen
+    own_images = {sample.image for sample in seen}
+    inherited = plan.teaching.seen if plan.teaching else ()
+    return [*seen, *(sample for sample in inherited if sample.image not in own_images)]
 
 
 def _log_epoch(run: Run, epoch: int, figures: dict[str, float]) -> None:
@@ -107,8 +117,9 @@ def _summarise(record: TrainingRecord) -> dict[str, float]:
 
 
 def _validation_sheet(model: Model[Any], data: TrainingData) -> Pixels:
-    stride = max(1, len(data.validation) // _PICTURES)
-    shown = data.validation[::stride][:_PICTURES]
+    samples = [sample for sample in data.validation if not sample.synthesis] or data.validation
+    stride = max(1, len(samples) // _PICTURES)
+    shown = samples[::stride][:_PICTURES]
     pictures = [
         illustrate(sample, data.blobs, prediction.map, prediction.boxes)
         for sample, prediction in zip(shown, predict_samples(model, shown, data.blobs), strict=True)

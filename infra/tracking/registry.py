@@ -100,10 +100,11 @@ class Registry:
             raise unknown(f"version or alias of {name} called", wanted, choices, self.in_words)
         return choices[wanted] if wanted else default_among(versions)
 
-    def datasets_of(self, model: RegisteredModel) -> tuple[str, ...]:
-        """References to the dataset versions that it was trained on."""
+    def datasets_of(self, model: RegisteredModel, context: str | None = None) -> tuple[str, ...]:
+        """References to the dataset versions that it was made from; or only those that were logged in `context`."""
         inputs = self.client.get_run(model.run_id).inputs
-        used = [dataset_input.dataset for dataset_input in inputs.dataset_inputs] if inputs else []
+        logged = inputs.dataset_inputs if inputs else []
+        used = [each.dataset for each in logged if context in (None, *(tag.value for tag in each.tags))]
         return tuple(sorted({f"{dataset.name}@{dataset.digest}" for dataset in used}))
 
     def other_users_of(self, model: RegisteredModel) -> list[str]:

@@ -10,6 +10,7 @@ from camoflow.flows.cli.app import report
 from camoflow.flows.cli.summaries.models import (
     show_catalogue,
     show_decision,
+    show_distilled,
     show_exported_model,
     show_imported,
     show_predicted,
@@ -68,6 +69,30 @@ def refit(
 ) -> None:
     """Teach a detector the answers that you gave in `browse`, without training it again."""
     report(json, lambda: camoflow.refit(model, device, backbone), show_refitted)
+
+
+@command
+def distil(
+    model: options.ModelName,
+    scenes: options.Scenes,
+    name: options.Name,
+    every: options.Every = None,
+    max_scenes: Annotated[int, Option(help="How many photos the teacher labels.")] = 100,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    pairs: options.Set = None,
+    json: options.Json = False,
+) -> None:
+    """Teach a small detector what MODEL finds. It is quick enough for video, and can be written as ONNX."""
+    settings = options.settings_from(pairs, backbone=backbone)
+    report(
+        json,
+        lambda: camoflow.distil(
+            model, scenes, name, every=every, max_scenes=max_scenes, seed=seed, device=device, **settings
+        ),
+        show_distilled,
+    )
 
 
 @command

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from camoflow.components.survey.outputs import Predicted
     from camoflow.flows.discovery import Discovered
     from camoflow.flows.judging.retraining import Comparison
+    from camoflow.flows.steps.distil import Distilled
     from camoflow.flows.steps.export_model import ExportedModel
     from camoflow.flows.steps.import_model import Imported
     from camoflow.flows.steps.models import Catalogue
@@ -35,6 +36,18 @@ def show_trained(trained: "Trained") -> None:
     work = "An earlier run had done this already" if trained.reused else "Trained"
     say(f"{work}: the model is registered as {trained.reference}.", f"Its curves, after `camoflow up`: {trained.link}")
     show_comparison(trained.comparison, trained.reference)
+
+
+def show_distilled(distilled: "Distilled") -> None:
+    lessons = f"{distilled.objects} objects that {distilled.teacher} finds in {distilled.scenes} photos"
+    if distilled.reused:
+        say(f"{distilled.reference} has learned from the {lessons} already.")
+    else:
+        say(f"Learned from the {lessons}. The small detector is {distilled.reference}.")
+    if distilled.agreement is not None:
+        say(f"On held-out photos, it scores an AP50 of {distilled.agreement:.2f} against its teacher's boxes.")
+    show_comparison(distilled.comparison, distilled.reference)
+    say(f"To use it: camoflow count {distilled.name} FOOTAGE --out DIR")
 
 
 def show_refitted(refitted: "Refitted") -> None:
@@ -86,7 +99,8 @@ def show_exported_model(exported: "ExportedModel") -> None:
         say(f"Wrote {exported.out} ({size}). `predict`, `import-model` and `camoflow.load` accept it, offline.")
         return
     side, difference = exported.input_side, exported.largest_difference
-    say(f"Wrote {exported.out}. It takes 1×{side}×{side}×3 uint8 RGB, and is within {difference:.1e} of PyTorch.")
+    size = f"{side}×{side}" if side else "height×width"
+    say(f"Wrote {exported.out}. It takes 1×{size}×3 uint8 RGB, and is within {difference:.1e} of PyTorch.")
 
 
 def show_imported(imported: "Imported") -> None:

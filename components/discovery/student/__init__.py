@@ -1,0 +1,1 @@
+"""`student`: a small, quick detector that learns from another detector's boxes."""
