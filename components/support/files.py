@@ -35,14 +35,14 @@ def write_whole(path: Path, data: bytes) -> None:
         scratch.replace(path)
 
 
-def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+def as_csv(rows: Sequence[Mapping[str, object]], delimiter: str = ",") -> str:
     """CSV text with a header, which is safe to open in a spreadsheet.
 
     The columns are all the rows' keys, in order of first appearance. A row leaves empty the columns that it lacks.
     """
     columns = list(dict.fromkeys(column for row in rows for column in row))
     text = io.StringIO()
-    writer = csv.writer(text)
+    writer = csv.writer(text, delimiter=delimiter)
     writer.writerow(_escape_formula(column) for column in columns)
     for row in rows:
         writer.writerow(_escape_formula(row.get(column)) for column in columns)
