@@ -10,14 +10,16 @@ from torch import Tensor, nn
 
 from camoflow.components.devices import fast_dtype, mixed_precision
 from camoflow.components.dino import FrozenDino, dino_width
+from camoflow.components.discovery.centres import peaks
 from camoflow.components.discovery.detector import Detections, distinct, rescale_boxes
 from camoflow.components.discovery.exemplar.candidates import Candidates
-from camoflow.components.discovery.exemplar.centre_head import CentreHead, peaks
+from camoflow.components.discovery.exemplar.centre_head import CentreHead
 from camoflow.components.discovery.exemplar.crops import CropEmbedder
-from camoflow.components.discovery.exemplar.proposals import grown, merge
+from camoflow.components.discovery.exemplar.proposals import merge
 from camoflow.components.discovery.exemplar.references import Framing
 from camoflow.components.discovery.exemplar.refiner import Refiner
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
+from camoflow.components.imaging.boxes import grown
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.nn.tensors import as_batch
 from camoflow.components.pseudo.pyramid import DEPTHS, levels
@@ -55,15 +57,15 @@ class Finder(nn.Module):
         """How it looks at real images."""
         return Framing(zoom=float(self.zoom), margin=float(self.margin))
 
-    def candidates(self, image: Pixels, cache: Path | None, *, is_first_look: bool = False) -> Candidates:
-        """An image's boxes. The first look comes before the refiner is trained, and embeds fewer of them."""
+    def candidates(self, image: Pixels, cache: Path | None, *, is_quick_look: bool = False) -> Candidates:
+        """An image's boxes. A quick look, as in training, refines none and embeds fewer of them."""
         if cache is None:
-            return self._find(image, cache, is_first_look)
+            return self._find(image, cache, is_quick_look)
         # `discover` and `refit` both look at the scenes that training has just seen.
-        key = digest(self._fingerprint(), is_first_look, image.shape, content_hash(image.tobytes()))
+        key = digest(self._fingerprint(), is_quick_look, image.shape, content_hash(image.tobytes()))
         candidates = Candidates.read(cache, key, self.device)
         if candidates is None:
-            candidates = self._find(image, cache, is_first_look)
+            candidates = self._find(image, cache, is_quick_look)
             candidates.write(cache, key)
         return candidates
 
@@ -75,7 +77,8 @@ class Finder(nn.Module):
         for level in pyramid:
             with mixed_precision(self.device):
                 logits, boxes = self.head(level.features_chw[None], as_batch([level.pixels], self.device))
-            xyxy, scores = peaks(logits[0], boxes[0], self.settings.min_proposal_score)
+            found = peaks(logits[0], boxes[0], self.settings.min_proposal_score)
+            xyxy, scores = (values.cpu().numpy() for values in found)
 
             # Each level answers for objects of its own size. The two outer ones also take what lies beyond them.
             smallest = 0 if level is pyramid[0] else self.settings.min_level_side
@@ -93,16 +96,16 @@ class Finder(nn.Module):
             vote_iou=self.settings.vote_iou,
         )
 
-    def _find(self, image: Pixels, cache: Path | None, is_first_look: bool) -> Candidates:
+    def _find(self, image: Pixels, cache: Path | None, is_quick_look: bool) -> Candidates:
         xyxy, scores = self.propose(image, self.framing, cache)
-        if self.refiner and not is_first_look:
+        if self.refiner and not is_quick_look:
             count = self._count_worth_a_look(scores, self.settings.min_refined_score)
             presence = np.zeros(len(xyxy), np.float32)
             xyxy[:count], presence[:count] = self.refiner.refine(image, xyxy[:count], self.settings.refine_passes)
             scores = scores * np.maximum(presence[:, None], _MIN_PRESENCE) ** self.settings.presence_strength
             kept = distinct(xyxy, scores.max(axis=1), _SAME_OBJECT_IOU)
             xyxy, scores = xyxy[kept], scores[kept]
-        lowest = self.settings.min_labelled_score if is_first_look else self.settings.min_checked_score
+        lowest = self.settings.min_labelled_score if is_quick_look else self.settings.min_checked_score
         embeddings = self.crops.embed_boxes(image, xyxy[: self._count_worth_a_look(scores, lowest)], self.device)
         return Candidates(xyxy=xyxy, scores=scores, embeddings=embeddings)
 

@@ -14,15 +14,15 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.devices import each_on_device
+from camoflow.components.discovery.centres import TARGETS, centre_loss
 from camoflow.components.discovery.detector import (
     Detector,
     best_threshold,
 )
 from camoflow.components.discovery.exemplar.answers import AnswerTeacher
 from camoflow.components.discovery.exemplar.candidates import Candidates, Found
-from camoflow.components.discovery.exemplar.centre_head import TARGETS, centre_loss
 from camoflow.components.discovery.exemplar.finder import Finder
-from camoflow.components.discovery.exemplar.references import box_margin, references
+from camoflow.components.discovery.exemplar.references import references
 from camoflow.components.discovery.exemplar.refiner import refiner_loss
 from camoflow.components.discovery.exemplar.scorer import Scorer
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
@@ -34,7 +34,7 @@ from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_boxes
 from camoflow.components.model import Batch, Example, Prediction, Stage
 from camoflow.components.nn.tensors import as_batch
-from camoflow.components.pseudo.scale import zoom_for
+from camoflow.components.pseudo.scale import box_margin, zoom_for
 
 _STAND_IN_SCENES = 100  # training images that stand for the site when the data has no scenes
 
@@ -46,7 +46,7 @@ class Exemplar(Detector[ExemplarSettings]):
     learns_from_answers = True
     frozen_networks = ("backbone", "checker")
     settings_of_format_1 = MappingProxyType(
-        {"tile_patches": 32, "tile_margin": 2, "refine_passes": 0, "consensus_weight": 0}
+        {"tile_patches": 32, "tile_margin": 2, "refine_passes": 0, "consensus_weight": 0, "crop_border": 1}
     )
 
     def __init__(self, settings: ExemplarSettings) -> None:
@@ -138,13 +138,13 @@ class Exemplar(Detector[ExemplarSettings]):
         return {"trust_in_answers": teacher.teach(photos)}
 
     @torch.no_grad()
-    def survey(self, data: TrainingData, *, is_first_look: bool = False) -> list[Found]:
+    def survey(self, data: TrainingData, *, is_quick_look: bool = False) -> list[Found]:
         """Fit the scorer to the candidates in the scenes. Returns what the model now finds in each."""
         self.eval()
 
         def look_at(scene: Sample) -> Candidates:
             image = load_image(scene, data.blobs)
-            return self.finder.candidates(image, self.feature_cache, is_first_look=is_first_look)
+            return self.finder.candidates(image, self.feature_cache, is_quick_look=is_quick_look)
 
         def embedded(examples: Sequence[Sample]) -> Tensor:
             return self.finder.crops.embed_examples(examples, data.scenes, data.blobs, self.device)
