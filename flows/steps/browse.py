@@ -75,13 +75,13 @@ def browse(
         )
         if serve:
             try:
-                _serve(workspace, database_uri, name)
+                serve_app(workspace, database_uri, name)
             finally:
                 exchange_reviews(workspace)
     return Browsed(name, opened.entry.samples)
 
 
-def _serve(workspace: Workspace, database_uri: str, name: str) -> None:
+def serve_app(workspace: Workspace, database_uri: str, name: str) -> None:
     """Run the App until an interrupt."""
     with suppress(KeyboardInterrupt), running(workspace, app_service(database_uri)) as address:
         log.info("FiftyOne is at %s/datasets/%s (Ctrl-C stops it).", address, quote(name))
