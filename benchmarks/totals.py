@@ -2,7 +2,7 @@
 
     python -m benchmarks.totals RESULTS_DIR
 
-The folder holds the discovery benchmark's results, named REQUEST-DRAW.json. Their labels stand in for a person's checks.
+The folder holds the discovery benchmark's results, named REQUEST-DRAW.json. Labels stand in for a person's checks.
 """
 
 import argparse

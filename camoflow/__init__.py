@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import rollback as _rollback
     from camoflow.flows.steps.refit import refit as _refit
     from camoflow.flows.steps.remove import remove as _remove
+    from camoflow.flows.steps.report import report as report
+    from camoflow.flows.steps.sample import sample as sample
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.services import down as _down
     from camoflow.flows.steps.services import status as _status
@@ -115,8 +117,10 @@ _MODULES = {
     "refit": "steps.refit",
     "release": "steps.promotion",
     "remove": "steps.remove",
+    "report": "steps.report",
     "rollback": "steps.promotion",
     "run": "launch.run",
+    "sample": "steps.sample",
     "schedule": "launch.schedule",
     "score": "steps.score",
     "status": "steps.services",
@@ -124,7 +128,7 @@ _MODULES = {
     "unschedule": "launch.schedule",
     "up": "steps.services",
 }
-_NEED_NO_WORKSPACE = ("init", "score")
+_NEED_NO_WORKSPACE = ("init", "report", "sample", "score")
 
 
 def __getattr__(name: str) -> Any:

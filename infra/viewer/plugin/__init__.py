@@ -8,6 +8,7 @@ from fiftyone.operators import types
 
 from camoflow.components.datasets.reviews import REJECT, RIGHT, WRONG
 from camoflow.infra.viewer import fields
+from camoflow.infra.viewer.check_button import CheckButton
 from camoflow.infra.viewer.colours import key_of
 from camoflow.infra.viewer.verdicts import UNDO, Selection, give_verdict
 
@@ -102,6 +103,7 @@ def register(plugin: Any) -> None:
             plugin.register(partial(VerdictButton, verdict, in_sample))
     plugin.register(KeyButton)
     plugin.register(ShowTags)
+    plugin.register(CheckButton)
 
 
 def _is_ours(view: Any) -> bool:

@@ -6,6 +6,7 @@ operators:
   - reject
   - undo
   - key
+  - check
   - show_tags
   - right_in_sample
   - wrong_in_sample
