@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from camoflow.components.counting.record import Count, Footage
 from camoflow.components.reports.wording import count_of, listed
 from camoflow.components.totals.totals import Total
-from camoflow.components.totals.wording import amount_of, duration, unit_noun
+from camoflow.components.totals.wording import amount_of, unit_noun
 
 _MOST_LISTED = 3
 
@@ -47,7 +47,7 @@ def _counting(count: Count) -> str:
     ]
     if any(file.is_video for file in count.footage):
         sentences.append(
-            f"In video it looked at a frame every {duration(count.rules.every)}, and followed each item from frame to "
+            f"In video it looked at a frame every {count.rules.every:g} s, and followed each item from frame to "
             "frame so as to count it once."
         )
         if count.rules.line:

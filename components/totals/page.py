@@ -10,7 +10,7 @@ from camoflow.components.counting.record import Count
 from camoflow.components.reports.wording import count_of
 from camoflow.components.totals.method import method_of, period_of
 from camoflow.components.totals.page_pictures import item_pictures, scene_pictures
-from camoflow.components.totals.places import ASPECT, map_of
+from camoflow.components.totals.places import map_of
 from camoflow.components.totals.timeline import charts_of
 from camoflow.components.totals.totals import Total
 from camoflow.components.totals.wording import amount_of, caveats, unit_noun
@@ -49,7 +49,6 @@ def as_page(count: Count, folder: Path, *, title: str, total: Total, kinds: dict
         caveats=caveats(total, noun),
         charts=charts_of(count),
         map=map_of(count.footage),
-        map_aspect=ASPECT,
         scenes=scene_pictures(count, folder),
         thumbnails=item_pictures(count, folder),
         method=method_of(count, total),

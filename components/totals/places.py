@@ -12,7 +12,7 @@ from camoflow.components.imaging.location import Location
 from camoflow.components.totals.timeline import round_up
 from camoflow.components.totals.wording import amount_of
 
-ASPECT = 1.6  # the map's width over its height
+_ASPECT, _ASPECT_FOR_ONE_PLACE = 1.6, 3.0
 _METRES_PER_DEGREE = 111_195
 _MARGIN = 1.45  # keeps circles and their names clear of the edges and the scale bar
 _NARROWEST_METRES = 100
@@ -34,6 +34,7 @@ class Place:
 class Map:
     places: list[Place]  # the fullest first
     named: list[Place]  # those that get a number on the map, and a row beneath it
+    aspect: float  # its width over its height
     scale: str  # the scale bar's length
     scale_share: float  # of the map's width
     centre: str
@@ -51,7 +52,7 @@ def map_of(footage: Sequence[Footage]) -> Map | None:
     centre = (longitudes.min() + longitudes.max()) / 2, (latitudes.min() + latitudes.max()) / 2
     east = (longitudes - centre[0]) * _METRES_PER_DEGREE * math.cos(math.radians(centre[1]))
     north = (latitudes - centre[1]) * _METRES_PER_DEGREE
-    width = max(_MARGIN * np.ptp(east), _MARGIN * np.ptp(north) * ASPECT, _NARROWEST_METRES)
+    width = max(_MARGIN * np.ptp(east), _MARGIN * np.ptp(north) * _ASPECT, _NARROWEST_METRES)
 
     cells = defaultdict(list)
     columns, rows = (np.round(metres / width * _CELLS_ACROSS).tolist() for metres in (east, north))
@@ -65,7 +66,7 @@ def map_of(footage: Sequence[Footage]) -> Map | None:
                 name=", ".join(sorted({file.camera for file in files if file.camera})) or None,
                 coordinates=_in_degrees((longitudes[positions].mean(), latitudes[positions].mean())),
                 x=0.5 + east[positions].mean() / width,
-                y=0.5 - north[positions].mean() / width * ASPECT,
+                y=0.5 - north[positions].mean() / width * _ASPECT,
                 items=sum(len(file.items) for file in files),
                 amount=amount_of(files),
             )
@@ -75,6 +76,7 @@ def map_of(footage: Sequence[Footage]) -> Map | None:
     return Map(
         places=places,
         named=places if len(places) <= _MOST_NAMED else [place for place in places[:3] if place.items],
+        aspect=_ASPECT if len(places) > 1 else _ASPECT_FOR_ONE_PLACE,
         scale=f"{bar / 1000:,.0f} km" if bar >= 1000 else f"{bar:.0f} m",
         scale_share=bar / width,
         centre=_in_degrees(centre),

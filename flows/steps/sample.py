@@ -1,5 +1,6 @@
 """`sample`."""
 
+import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from camoflow.components.errors import require
 from camoflow.components.totals.checking import open_checking
 from camoflow.components.totals.sampling import Sampled, add_to_sample
+
+log = logging.getLogger(__name__)
 
 _USUAL_SIZE = 15
 
@@ -47,4 +50,8 @@ def _check_in_fiftyone(folder: Path) -> None:
 
     workspace = Workspace.current()
     with interrupted_once(ALL_STOPS), connected(workspace) as database_uri:
-        serve_app(workspace, database_uri, show_checks(open_checking(folder)))
+        first, *others = show_checks(open_checking(folder))
+        log.info("Open each one, and press 'Enter true numbers'.")
+        for other in others:
+            log.info("The rest are in the dataset %s, which the menu at the top opens.", other)
+        serve_app(workspace, database_uri, first)
