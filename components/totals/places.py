@@ -85,7 +85,7 @@ def map_of(footage: Sequence[Footage]) -> Map | None:
 
 
 def _wrapped(degrees: np.ndarray) -> np.ndarray:
-    return (degrees + 180) % 360 - 180
+    return np.asarray((degrees + 180) % 360 - 180)
 
 
 def _in_degrees(location: Location) -> str:

@@ -66,7 +66,9 @@ def _next_steps(reported: "Reported") -> list[str]:
             "A row counts once each kind has a number, if only 0."
         )
     if not reported.corrected:
-        steps.append(f"To correct it, check at least {FEWEST_CHECKS}, or all that there are" + ("." if steps else f": {command}"))
+        steps.append(
+            f"To correct it, check at least {FEWEST_CHECKS}, or all that there are" + ("." if steps else f": {command}")
+        )
     elif reported.newer_files and not reported.waiting:
         steps.append(f"To take in the newer files, check some of them: {command}")
     elif more := reported.checks_to_halve:
