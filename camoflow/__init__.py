@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from camoflow.flows.launch.schedule import unschedule as _unschedule
     from camoflow.flows.steps.browse import browse as _browse
     from camoflow.flows.steps.check import check as _check
+    from camoflow.flows.steps.count import count as _count
     from camoflow.flows.steps.datasets import datasets as _datasets
     from camoflow.flows.steps.distil import distil as _distil
     from camoflow.flows.steps.doctor import doctor as _doctor
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import rollback as _rollback
     from camoflow.flows.steps.refit import refit as _refit
     from camoflow.flows.steps.remove import remove as _remove
+    from camoflow.flows.steps.report import report as report
+    from camoflow.flows.steps.sample import sample as sample
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.services import down as _down
     from camoflow.flows.steps.services import status as _status
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 
     browse = in_current_workspace(_browse)
     check = in_current_workspace(_check)
+    count = in_current_workspace(_count)
     datasets = in_current_workspace(_datasets)
     demo = in_current_workspace(_demo)
     discover = in_current_workspace(_discover)
@@ -96,6 +100,7 @@ for _variable, _value in (_TELEMETRY_OFF | _SHORT_SPIN).items():
 _MODULES = {
     "browse": "steps.browse",
     "check": "steps.check",
+    "count": "steps.count",
     "datasets": "steps.datasets",
     "demo": "demo",
     "discover": "discovery",
@@ -120,8 +125,10 @@ _MODULES = {
     "refit": "steps.refit",
     "release": "steps.promotion",
     "remove": "steps.remove",
+    "report": "steps.report",
     "rollback": "steps.promotion",
     "run": "launch.run",
+    "sample": "steps.sample",
     "schedule": "launch.schedule",
     "score": "steps.score",
     "status": "steps.services",
@@ -129,7 +136,7 @@ _MODULES = {
     "unschedule": "launch.schedule",
     "up": "steps.services",
 }
-_NEED_NO_WORKSPACE = ("init", "load", "score")
+_NEED_NO_WORKSPACE = ("init", "load", "report", "sample", "score")
 
 
 def __getattr__(name: str) -> Any:
