@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.check import check as _check
     from camoflow.flows.steps.count import count as _count
     from camoflow.flows.steps.datasets import datasets as _datasets
+    from camoflow.flows.steps.distil import distil as _distil
     from camoflow.flows.steps.doctor import doctor as _doctor
     from camoflow.flows.steps.evaluate import evaluate as _evaluate
     from camoflow.flows.steps.export import export as _export
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.gc import gc as _gc
     from camoflow.flows.steps.generate_camdiff import generate_camdiff as _generate_camdiff
     from camoflow.flows.steps.generate_pseudo import generate_pseudo as _generate_pseudo
+    from camoflow.flows.steps.import_model import import_model as _import_model
     from camoflow.flows.steps.ingest import ingest as _ingest
     from camoflow.flows.steps.init import init as init
+    from camoflow.flows.steps.load import load as load
     from camoflow.flows.steps.models import models as _models
     from camoflow.flows.steps.predict import predict as _predict
     from camoflow.flows.steps.promotion import hold as _hold
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
     from camoflow.flows.steps.promotion import rollback as _rollback
     from camoflow.flows.steps.refit import refit as _refit
     from camoflow.flows.steps.remove import remove as _remove
+    from camoflow.flows.steps.report import report as report
+    from camoflow.flows.steps.sample import sample as sample
     from camoflow.flows.steps.score import score as score
     from camoflow.flows.steps.services import down as _down
     from camoflow.flows.steps.services import status as _status
@@ -45,6 +50,7 @@ if TYPE_CHECKING:
     datasets = in_current_workspace(_datasets)
     demo = in_current_workspace(_demo)
     discover = in_current_workspace(_discover)
+    distil = in_current_workspace(_distil)
     doctor = in_current_workspace(_doctor)
     down = in_current_workspace(_down)
     evaluate = in_current_workspace(_evaluate)
@@ -54,6 +60,7 @@ if TYPE_CHECKING:
     generate_camdiff = in_current_workspace(_generate_camdiff)
     generate_pseudo = in_current_workspace(_generate_pseudo)
     hold = in_current_workspace(_hold)
+    import_model = in_current_workspace(_import_model)
     ingest = in_current_workspace(_ingest)
     models = in_current_workspace(_models)
     night = in_current_workspace(_night)
@@ -97,6 +104,7 @@ _MODULES = {
     "datasets": "steps.datasets",
     "demo": "demo",
     "discover": "discovery",
+    "distil": "steps.distil",
     "doctor": "steps.doctor",
     "down": "steps.services",
     "evaluate": "steps.evaluate",
@@ -106,8 +114,10 @@ _MODULES = {
     "generate_camdiff": "steps.generate_camdiff",
     "generate_pseudo": "steps.generate_pseudo",
     "hold": "steps.promotion",
+    "import_model": "steps.import_model",
     "ingest": "steps.ingest",
     "init": "steps.init",
+    "load": "steps.load",
     "models": "steps.models",
     "night": "launch.run",
     "predict": "steps.predict",
@@ -115,8 +125,10 @@ _MODULES = {
     "refit": "steps.refit",
     "release": "steps.promotion",
     "remove": "steps.remove",
+    "report": "steps.report",
     "rollback": "steps.promotion",
     "run": "launch.run",
+    "sample": "steps.sample",
     "schedule": "launch.schedule",
     "score": "steps.score",
     "status": "steps.services",
@@ -124,7 +136,7 @@ _MODULES = {
     "unschedule": "launch.schedule",
     "up": "steps.services",
 }
-_NEED_NO_WORKSPACE = ("init", "score")
+_NEED_NO_WORKSPACE = ("init", "load", "report", "sample", "score")
 
 
 def __getattr__(name: str) -> Any:

@@ -59,6 +59,7 @@ class Stage:
     # Called when the stage begins, so it can use what the earlier stages have learned.
     make_examples: Callable[[], Sequence[Example]]
     epochs: int | None = None  # if it has other than the settings' number
+    keeps_best: bool = True  # False keeps the last epoch, where validation is too noisy to choose by
     validates: bool = True  # False if `validate` cannot see what it trains; it then keeps its last epoch
 
 
@@ -81,6 +82,8 @@ class Model(nn.Module, Generic[SettingsType]):
     thread_safe: ClassVar[bool] = False  # whether `predict` may run on several images at once
     # The settings that name pretrained networks which predicting needs, but which are not among the module's weights.
     frozen_networks: ClassVar[tuple[str, ...]] = ()
+    # The settings that name files which only training reads. A model file leaves them empty.
+    training_files: ClassVar[tuple[str, ...]] = ()
     # What a checkpoint of format 1 was made with, for settings that it lacks and whose default is now another.
     settings_of_format_1: ClassVar[Mapping[str, Any]] = {}
 

@@ -10,7 +10,9 @@ from camoflow.flows.cli.app import report
 from camoflow.flows.cli.summaries.models import (
     show_catalogue,
     show_decision,
+    show_distilled,
     show_exported_model,
+    show_imported,
     show_predicted,
     show_refitted,
     show_trained,
@@ -70,6 +72,30 @@ def refit(
 
 
 @command
+def distil(
+    model: options.ModelName,
+    scenes: options.Scenes,
+    name: options.Name,
+    every: options.Every = None,
+    max_scenes: Annotated[int, Option(help="How many photos the teacher labels.")] = 100,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    backbone: options.Backbone = None,
+    pairs: options.Set = None,
+    json: options.Json = False,
+) -> None:
+    """Teach a small detector what MODEL finds. It is quick enough for video, and can be written as ONNX."""
+    settings = options.settings_from(pairs, backbone=backbone)
+    report(
+        json,
+        lambda: camoflow.distil(
+            model, scenes, name, every=every, max_scenes=max_scenes, seed=seed, device=device, **settings
+        ),
+        show_distilled,
+    )
+
+
+@command
 def evaluate(
     model: options.ModelName,
     data: options.SeveralData = [],  # noqa: B006
@@ -124,12 +150,30 @@ def score(
 @command
 def export_model(
     model: options.ModelName,
-    out: Annotated[str, Option(metavar="FILE", help="An .onnx file, or a folder to put one in.")],
+    out: Annotated[str, Option(metavar="FILE", help="A .camoflow file; or an .onnx file, or a folder to put one in.")],
+    thumbprints: Annotated[
+        bool,
+        Option(
+            "--thumbprints",
+            help="Add a 16×16 grey likeness of each training photo, so that others can check for leaks.",
+        ),
+    ] = False,
     backbone: options.Backbone = None,
     json: options.Json = False,
 ) -> None:
-    """Write a camouflage model as ONNX, checked against PyTorch."""
-    report(json, lambda: camoflow.export_model(model, out, backbone), show_exported_model)
+    """Write a model as one file that works on another machine, offline."""
+    report(json, lambda: camoflow.export_model(model, out, backbone, thumbprints), show_exported_model)
+
+
+@command
+def import_model(
+    file: Annotated[str, Argument(metavar="FILE", help="A .camoflow file that `export-model` wrote.")],
+    name: options.Name,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Register the model in a file."""
+    report(json, lambda: camoflow.import_model(file, name, device), show_imported)
 
 
 @command
