@@ -73,11 +73,12 @@ def check_cameras(cameras: Sequence[Camera], counted: Sequence[Footage], files: 
     """
     if not cameras:
         return []
-    all_footage = {each.name: each for each in [*counted, *files]}.values()
+    by_name: dict[str, Footage | FootageFile] = {footage.name: footage for footage in counted}
+    by_name |= {file.name: file for file in files}
     findings = []
     unnamed = {file.name for file in files}
     for camera in cameras:
-        taken = [each for each in all_footage if camera.has_taken(each)]
+        taken = [each for each in by_name.values() if camera.has_taken(each)]
         unnamed -= {each.name for each in taken}
         videos = [each.name for each in taken if each.is_video]
         if camera.start and len(videos) > 1:

@@ -52,7 +52,8 @@ class Passage:
     def restored(cls, stored: dict[str, Any]) -> Self:
         """One that has been through JSON."""
         counted = stored["counted"] and Moment(**stored["counted"] | {"xyxy": tuple(stored["counted"]["xyxy"])})
-        return cls(**stored | {"counted": counted})
+        fields: dict[str, Any] = stored | {"counted": counted}
+        return cls(**fields)
 
     def _cross(self, seconds: float, box: Box, rules: Rules, share: float) -> None:
         """It met the line after this `share` of the way from its latest sighting to `box`."""

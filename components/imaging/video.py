@@ -157,10 +157,11 @@ class Video:
         """Upright sRGB, with square pixels."""
         width = round(frame.width * (self.stream.sample_aspect_ratio or 1))
         transfer = _HDR_TRANSFERS.get(frame.color_trc)
+        pixels: Pixels
         if transfer:
             self.notes[HDR] = f"it is HDR video ({transfer}); its colours were tone-mapped to sRGB"
             deep = self._converter.reformat(frame, width, format="rgb48le").to_ndarray()
-            pixels = hdr_to_srgb(deep, is_hlg=transfer == "HLG")
+            pixels = hdr_to_srgb(np.asarray(deep, np.uint16), is_hlg=transfer == "HLG")
         else:
             pixels = self._converter.reformat(frame, width, format="rgb24").to_ndarray()
         return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
