@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from camoflow.components.datasets.demo_images import draw_camouflage_demo, draw_litter_demo
+from camoflow.components.datasets.demo_video import draw_drifting_litter
 from camoflow.components.errors import unknown
 from camoflow.flows.launch.run import run_flow
 from camoflow.flows.recipes.reading import read_recipe
-from camoflow.flows.recipes.recipe import JOBS
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
     from camoflow.flows.study.study import StudyResult
+
+JOBS = ("camdiff", "discovery")
 
 
 def demo(
@@ -31,6 +33,7 @@ def demo(
     folder = workspace.folder("demo", f"seed-{seed}")
     draw_camouflage_demo(folder / "camouflage", seed)
     draw_litter_demo(folder / "litter", seed)
+    draw_drifting_litter(folder / "litter/footage/stream.mp4", seed)
     backbone = str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone
     recipes: dict[str, dict[str, Any]] = {
         "camdiff": {
@@ -50,6 +53,8 @@ def demo(
             "test": {"test": "litter/test"},
             "pseudo": {"images": 400, "backbone": backbone},
             "models": {"exemplar": {"backbone": backbone, "checker": backbone}},
+            "distil": {"epochs": 2, "views": 2000},
+            "count": {"footage": "litter/footage", "out": "survey", "annotate": True, "title": "A drawn stream"},
         },
     }
     files = {name: folder / f"{name}.yaml" for name in ([job] if job else JOBS)}

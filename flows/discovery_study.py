@@ -1,4 +1,4 @@
-"""Job 2's recipe as a Prefect flow: ingest → make each detector → evaluate → report → browse."""
+"""Job 2's recipe as a Prefect flow: ingest → make each detector → evaluate → report → distil → count → browse."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +9,7 @@ from camoflow.components.architectures import model_class
 from camoflow.components.datasets.label_names import as_labels
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
+from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.results import Cell, detection_table
 from camoflow.components.reports.study_answers import discovery_answer
 from camoflow.components.support.hashing import digest
@@ -16,10 +17,14 @@ from camoflow.flows.discovery import Request, labels_of, make_detector
 from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
+from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.recipes.component_settings import blank_model, label_settings, pseudo_settings
 from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
+from camoflow.flows.steps.distil import check_student, distil
 from camoflow.flows.study.report import discovery_report
-from camoflow.flows.study.study import Candidate, Study, StudyResult
+from camoflow.flows.study.study import Candidate, Ending, Study, StudyResult
+from camoflow.flows.study.surveying import check_counting, survey
+from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
 
 
@@ -53,15 +58,42 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
     tables = [detection_table(title, cells) for title, cells in comparisons.items()] if data.tests else []
     answer = discovery_answer(comparisons, recipe.only_label)
     report = step("report", discovery_report, workspace, recipe.name, comparisons, tables, answer)
-    return study.finish(
+    cells = [cell for of_title in comparisons.values() for cell in of_title]
+    ending = _put_to_work(study, recipe, data, cells[0].model or recipe.name)
+    result = study.finish(
         answer=answer,
         tables=tables,
-        verdicts=[],
-        cells=[cell for cells in comparisons.values() for cell in cells],
+        verdicts=ending.verdicts,
+        cells=cells,
         report=report,
         data_to_browse=next(iter(data.tests.values()), data.scenes),
         label=recipe.only_label,
     )
+    return replace(result, small_model=ending.small_model, survey=ending.survey)
+
+
+def _put_to_work(study: Study, recipe: DiscoveryRecipe, data: _StudyData, model: str) -> Ending:
+    """Distil and count, if the recipe asks for that, with the version that the name of `model` now means."""
+    if recipe.distil is False and recipe.count is None:
+        return Ending()
+    workspace = study.workspace
+    detector = open_model(workspace, model.partition("@")[0]).reference
+    ending = Ending()
+    if recipe.distil is not False:
+        name = f"{recipe.name}-small"
+        options = {"seed": recipe.seeds[0], "device": recipe.device, **recipe.distil_settings}
+        distilled = step(f"distil {name}", distil, workspace, detector, data.scenes, name, **options)
+        study.keep_model(distilled)
+        detector = ending.small_model = open_model(workspace, name).reference
+        ending.verdicts.append(f"The small detector is {detector}.")
+        if data.tests:
+            evaluation = study.evaluate(detector, data.tests, label=recipe.only_label)
+            for test, scores in evaluation.datasets.items():
+                ending.verdicts.append(f"On {test}: {dataset_answer(scores, evaluation.label)}")
+    if recipe.count:
+        ending.survey = survey(workspace, detector, recipe.count, recipe.device)
+        ending.verdicts += ending.survey.verdicts
+    return ending
 
 
 def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candidate:
@@ -71,7 +103,13 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     # From night to night the examples stay, while all else varies with the seed.
     model = _make_detector(study, replace(request, draw_seed=recipe.seeds[0], leave_champion=True))
     evaluate_on_tests = partial(study.evaluate, tests=data.tests, label=recipe.only_label) if data.tests else None
-    return Candidate(model=model, evaluate=evaluate_on_tests, data_to_browse=data.scenes, label=recipe.only_label)
+    return Candidate(
+        model=model,
+        evaluate=evaluate_on_tests,
+        data_to_browse=data.scenes,
+        label=recipe.only_label,
+        put_to_work=partial(_put_to_work, study, recipe, data, model),
+    )
 
 
 def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
@@ -79,6 +117,11 @@ def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
     if nightly:
         require(not recipe.comparisons, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
     choose_device(recipe.device)
+    if recipe.distil is not False:
+        check_name(f"{recipe.name}-small")
+        check_student({name: value for name, value in recipe.distil_settings.items() if name != "max_scenes"})
+    if recipe.count:
+        check_counting(recipe.count)
     for architecture in recipe.models:
         model_class(architecture)  # the settings under a mistyped name would never be read
     for rows in recipe.chosen_comparisons.values():

@@ -1,4 +1,4 @@
-"""One night of either job: new sources, fresh variants, a new model, and a decision about it."""
+"""One night: new sources, fresh variants, a new model, and a decision about it. The job `count` only counts."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from prefect.runtime import deployment, flow_run
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.progress import detail_log
-from camoflow.flows import camdiff, discovery_study
+from camoflow.flows import camdiff, counting, discovery_study
 from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.flow_log import flow_log
 from camoflow.flows.execution.notifications import (
@@ -29,10 +29,11 @@ from camoflow.flows.execution.prefect_tasks import step
 from camoflow.flows.inputs.publishing import Published
 from camoflow.flows.judging.promotion import consider
 from camoflow.flows.recipes.reading import read_recipe
-from camoflow.flows.recipes.recipe import CamdiffRecipe, Recipe
+from camoflow.flows.recipes.recipe import CamdiffRecipe, CountRecipe, Recipe
 from camoflow.flows.steps.evaluate import Evaluation
 from camoflow.flows.study.study import Candidate, Study
 from camoflow.flows.study.summary import against_champion
+from camoflow.flows.study.surveying import Surveyed
 from camoflow.infra.processes import MARK
 from camoflow.infra.services.prefect_deployments import recipe_file
 from camoflow.infra.services.records import read_record
@@ -49,6 +50,8 @@ class Night:
     decision: Decision
     evaluation: Evaluation | None
     datasets: list[Published] = field(repr=False)
+    small_model: str | None = None  # if the recipe distils one
+    survey: Surveyed | None = None  # if it counts
 
 
 def _report_failure(flow: Any, flow_run: Any, state: Any) -> None:
@@ -72,7 +75,7 @@ def _name_of_night() -> str:
     on_failure=[_report_failure],
     on_crashed=[_report_failure],
 )
-def nightly(recipe: str, date: str | None = None) -> Night:
+def nightly(recipe: str, date: str | None = None) -> Night | Surveyed:
     """`date` (YYYY-MM-DD) seeds the variants. By default it is the UTC date for which the run was scheduled."""
     workspace = Workspace.current()
     claim_run(workspace)
@@ -86,6 +89,8 @@ def nightly(recipe: str, date: str | None = None) -> Night:
         remember_contact(workspace, file)
     chosen = read_recipe(file)
     with flow_log(workspace, chosen.name):
+        if isinstance(chosen, CountRecipe):
+            return counting.count_new_footage(workspace, chosen)
         return _run_night(workspace, chosen, date)
 
 
@@ -93,7 +98,7 @@ def nightly(recipe: str, date: str | None = None) -> Night:
 def _run_night(workspace: Workspace, recipe: Recipe, date: str | None) -> Night:
     day = _day_of(date)
     seed = recipe.seeds[0] * 10**8 + int(f"{day:%Y%m%d}")
-    step("check the recipe", check_for_nights, recipe)
+    step("check the recipe", check_for_nights, workspace, recipe)
     # A deployment's limit does not cover a night that someone starts by hand.
     one_night_at_a_time = FileLock(workspace.folder("locks") / f"{recipe.name}.lock")
     with one_night_at_a_time, open_cluster(recipe.workers, recipe.dask_address):
@@ -102,13 +107,17 @@ def _run_night(workspace: Workspace, recipe: Recipe, date: str | None) -> Night:
         model = candidate.model
         evaluation = candidate.evaluate(model) if candidate.evaluate else None
         decision = step("decide", consider, workspace, model, candidate.fixed_variants, recipe.device)
-        _summarise(study, candidate, evaluation, decision, day)
+        ending = candidate.put_to_work()
+        _summarise(study, candidate, evaluation, decision, day, ending.verdicts)
         study.load_for_browsing(candidate.data_to_browse, [model], candidate.label)
-    return Night(day.isoformat(), model, decision, evaluation, study.datasets)
+    return Night(day.isoformat(), model, decision, evaluation, study.datasets, ending.small_model, ending.survey)
 
 
-def check_for_nights(recipe: Recipe) -> None:
-    _job_of(recipe).check_recipe(recipe, nightly=True)
+def check_for_nights(workspace: Workspace, recipe: Recipe) -> None:
+    if isinstance(recipe, CountRecipe):
+        counting.check_recipe(workspace, recipe)
+    else:
+        _job_of(recipe).check_recipe(recipe, nightly=True)
 
 
 def parse_date(text: str) -> Date:
@@ -123,7 +132,12 @@ def _day_of(date: str | None) -> Date:
 
 
 def _summarise(
-    study: Study, candidate: Candidate, evaluation: Evaluation | None, decision: Decision, day: Date
+    study: Study,
+    candidate: Candidate,
+    evaluation: Evaluation | None,
+    decision: Decision,
+    day: Date,
+    later_verdicts: list[str],
 ) -> None:
     outcome = "was promoted" if decision.action == "promoted" else "was not promoted"
     verdict = f"Night of {day}: {candidate.model} {outcome}; {decision.reason}."
@@ -136,7 +150,9 @@ def _summarise(
         except CamoflowError as error:
             log.warning("The summary lacks the scores of %s: %s", rival, error)
     tables = [against_champion(*evaluations)] if evaluations else []
-    study.summarise([verdict], tables, [candidate.model], {each.model: each.run_id for each in evaluations})
+    study.summarise(
+        [verdict, *later_verdicts], tables, [candidate.model], {each.model: each.run_id for each in evaluations}
+    )
 
 
 def _job_of(recipe: Recipe) -> ModuleType:

@@ -15,7 +15,7 @@ from camoflow.components.support.hashing import pick, seed_from
 
 WIDTH, HEIGHT = 320, 256
 # From dark to light: bark, moss, sand, lichen, dead leaves.
-_GROUNDS = np.array(
+GROUNDS = np.array(
     [
         [(44, 32, 24), (112, 86, 60), (176, 150, 116)],
         [(24, 44, 22), (74, 112, 48), (156, 176, 96)],
@@ -62,14 +62,14 @@ def draw_litter_demo(folder: Path, seed: int = 0, scenes: int = 24, test: int = 
 
 def draw_littered_ground(rng: np.random.Generator) -> tuple[Pixels, tuple[Box, ...]]:
     """One to four bottles and balls, each in its own cell of a 3 × 2 grid so that none overlap."""
-    image = draw_ground(rng, palette=_GROUNDS[rng.integers(len(_GROUNDS))], grain=rng.uniform(3, 7))
+    image = draw_ground(rng, palette=GROUNDS[rng.integers(len(GROUNDS))], grain=rng.uniform(3, 7))
     cell_width, cell_height = 100, HEIGHT // 2
     boxes = []
     for cell in rng.permutation(6)[: rng.integers(1, 5)].tolist():
         if rng.random() < 0.65:
             label, side, sprite = "bottle", rng.uniform(40, 80), draw_bottle(rng)
         else:
-            label, side, sprite = "ball", rng.uniform(24, 44), _draw_ball(rng)
+            label, side, sprite = "ball", rng.uniform(24, 44), draw_ball(rng)
         sprite = fit_within(sprite, side, side)
         height, width = sprite.shape[:2]
         row, column = divmod(cell, 3)
@@ -96,7 +96,7 @@ def draw_bottle(rng: np.random.Generator) -> Pixels:
     return _rounded(colours, from_centre, angle=rng.uniform(0, 360))
 
 
-def _draw_ball(rng: np.random.Generator) -> Pixels:
+def draw_ball(rng: np.random.Generator) -> Pixels:
     colours = np.full((160, 160, 3), _BRIGHT[rng.integers(len(_BRIGHT))])
     return _rounded(colours, np.hypot(*(np.mgrid[:160, :160] - 80)) / 50, 0)
 
@@ -112,7 +112,7 @@ def _rounded(colours: Floats, from_centre: Floats, angle: float) -> Pixels:
 
 def draw_creature(rng: np.random.Generator, hidden: bool) -> tuple[Pixels, Mask]:
     """A photo and its mask. A `hidden` creature wears its ground's colours, and any other a bright one."""
-    palette = _GROUNDS[rng.integers(len(_GROUNDS))]
+    palette = GROUNDS[rng.integers(len(GROUNDS))]
     grain = rng.uniform(3, 7)
     ground = draw_ground(rng, palette, grain)
     if hidden:

@@ -74,7 +74,8 @@ class Predictor:
 
     def require_detector(self, option: str) -> None:
         if self.task != "boxes":
-            raise CamoflowError(f"{option} is for detectors, and {self.reference} gives maps. Leave it out.")
+            advice = "Leave it out" if option.startswith("--") else "`camoflow discover` makes a detector"
+            raise CamoflowError(f"{option} is for detectors, and {self.reference} gives maps. {advice}.")
 
     @cached_property
     def model(self) -> "Model[Any]":

@@ -6,25 +6,30 @@ from typing import TYPE_CHECKING
 
 from camoflow.components.errors import CamoflowError
 from camoflow.flows.recipes.reading import read_recipe
-from camoflow.flows.recipes.recipe import CamdiffRecipe, DiscoveryRecipe, Recipe
+from camoflow.flows.recipes.recipe import CamdiffRecipe, CountRecipe, DiscoveryRecipe, Recipe
 from camoflow.infra.workspace import Workspace
 
 if TYPE_CHECKING:
     from camoflow.flows.nightly import Night
     from camoflow.flows.study.study import StudyResult
+    from camoflow.flows.study.surveying import Surveyed
 
 
-def run(workspace: Workspace, recipe: str | PathLike[str]) -> "StudyResult":
+def run(workspace: Workspace, recipe: str | PathLike[str]) -> "StudyResult | Surveyed":
     """Run a recipe as a Prefect flow. Steps whose inputs have not changed are reused."""
     chosen = read_recipe(recipe, with_data=True)
 
     from camoflow.flows.execution.prefect_session import prefect_server
 
     with prefect_server(workspace):
+        if isinstance(chosen, CountRecipe):
+            from camoflow.flows.counting import count_flow
+
+            return count_flow(workspace, chosen)
         return run_flow(workspace, chosen)
 
 
-def night(workspace: Workspace, recipe: str | PathLike[str], date: str | None = None) -> "Night":
+def night(workspace: Workspace, recipe: str | PathLike[str], date: str | None = None) -> "Night | Surveyed":
     """Run one night of a recipe now, as its schedule would. `date` is YYYY-MM-DD, by default today's in UTC."""
     from camoflow.flows.execution.notifications import find_contact
 

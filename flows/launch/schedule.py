@@ -66,7 +66,7 @@ def schedule(
     # It loads PyTorch, for which neither a mistake above nor `unschedule` should wait.
     from camoflow.flows.nightly import check_for_nights, nightly
 
-    check_for_nights(chosen)
+    check_for_nights(workspace, chosen)
     with prefect_server(workspace), get_client(sync_client=True) as client:
         ensure_pool(client)
         paused, active = (False, True) if resume else _switches_of(client, chosen.name)

@@ -27,6 +27,18 @@ class Anchor:
             self.missing.append(source)
         return str(path.resolve())
 
+    def local(self, source: str) -> str:
+        """Absolute. It must be a file or a folder on this machine."""
+        if not self._path(source).exists():
+            self.missing.append(source)
+        return self.output(source)
+
+    def output(self, destination: str) -> str:
+        """Absolute."""
+        if is_remote(destination):
+            raise CamoflowError(f"'{destination}' is on S3, and counting needs a folder on this machine.")
+        return str(self._path(destination).resolve())
+
     def weights(self, source: str) -> str:
         """Absolute, unless it could be a hub id."""
         path = self._path(source)

@@ -95,6 +95,43 @@ class CamdiffRecipe(Recipe):
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Counting:
+    """The arguments of `count`, and the title of the page."""
+
+    footage: str
+    out: str
+    line: str | tuple[float, ...] | None = None
+    region: str | tuple[float, ...] | tuple[tuple[float, float], ...] | None = None
+    threshold: float | dict[str, float] | None = None
+    every: float | None = None
+    cameras: str | None = None
+    annotate: bool = False
+    title: str | None = None
+
+    def anchored(self, anchor: Anchor) -> Self:
+        return replace(
+            self,
+            footage=anchor.local(self.footage),
+            out=anchor.output(self.out),
+            cameras=self.cameras and anchor.local(self.cameras),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountRecipe(Recipe):
+    model: str
+    count: Counting
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for setting in ("test", "models"):
+            require(not getattr(self, setting), setting, getattr(self, setting), "none, as this job trains nothing")
+
+    def anchored(self, anchor: Anchor) -> Self:
+        return replace(super().anchored(anchor), model=anchor.weights(self.model), count=self.count.anchored(anchor))
+
+
 @dataclass(frozen=True)
 class Trial:
     """One row of a discovery study: what it changes from the recipe."""
@@ -124,6 +161,8 @@ class DiscoveryRecipe(Recipe):
     preset: str = "default"
     pseudo: Settings = field(default_factory=dict)
     comparisons: dict[str, dict[str, Trial]] = field(default_factory=dict)  # title → row → trial
+    distil: bool | Settings = False  # true, or the settings of `distil`
+    count: Counting | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,6 +172,9 @@ class DiscoveryRecipe(Recipe):
         check_every(self.every)
         require(bool(self.test) or not self.comparisons, "test", self.test, "labelled images to compare on")
         require(all(self.comparisons.values()), "comparisons", list(self.comparisons), "at least one row in each")
+        ends_in_a_survey = self.distil is not False or self.count is not None
+        is_one_detector = not (self.comparisons and ends_in_a_survey)
+        require(is_one_detector, "comparisons", list(self.comparisons), "none, as `distil` and `count` take one model")
         needs_labels = any("labelled" in trial.data for trial in trials)
         require(bool(self.labelled) or not needs_labels, "labelled", None, "data, as a comparison trains on it")
 
@@ -141,6 +183,10 @@ class DiscoveryRecipe(Recipe):
         """Its label, if it gives just one. Otherwise a detector is scored and shown by its own."""
         labels = as_labels(self.label)
         return labels[0] if len(labels) == 1 else None
+
+    @property
+    def distil_settings(self) -> Settings:
+        return self.distil if isinstance(self.distil, dict) else {}
 
     @property
     def plain_trial(self) -> Trial:
@@ -162,10 +208,12 @@ class DiscoveryRecipe(Recipe):
             look_alikes=self.look_alikes and anchor.data(self.look_alikes),
             labelled=self.labelled and anchor.data(self.labelled),
             pseudo=anchor.settings(self.pseudo),
+            distil=self.distil if isinstance(self.distil, bool) else anchor.settings(self.distil),
+            count=self.count and self.count.anchored(anchor),
             comparisons={
                 title: {row: trial_in_folder(t) for row, t in rows.items()} for title, rows in self.comparisons.items()
             },
         )
 
 
-JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe, "discovery": DiscoveryRecipe}
+JOBS: dict[str, type[Recipe]] = {"camdiff": CamdiffRecipe, "discovery": DiscoveryRecipe, "count": CountRecipe}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -38,6 +39,9 @@ def _refuse_unknown_keys(expected: Any, values: object, owner: str, nearby: Iter
             if name not in known:
                 raise unknown(f"setting of {owner} called", str(name), [*known, *nearby])
             _refuse_unknown_keys(hints[name], value, owner)
+    elif get_origin(expected) is UnionType:
+        for alternative in get_args(expected):
+            _refuse_unknown_keys(alternative, values, owner)
     elif isinstance(values, Mapping) and get_origin(expected) is dict:
         for value in values.values():
             _refuse_unknown_keys(get_args(expected)[1], value, owner)

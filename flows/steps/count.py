@@ -9,7 +9,6 @@ from camoflow.components.counting.folder import Counted, count_into
 from camoflow.components.counting.geometry import Outline, line_from, region_from
 from camoflow.components.counting.record import Rules
 from camoflow.components.counting.rules import DEFAULT_EVERY
-from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.video import check_every
 from camoflow.components.scoring.thresholds import Threshold, threshold_of
 from camoflow.components.support.hashing import digest
@@ -63,10 +62,7 @@ def count(
     table = [] if cameras is None else read_cameras(Path(cameras).expanduser())
 
     predictor = open_model(workspace, model, device, backbone, **settings)
-    if predictor.task != "boxes":
-        raise CamoflowError(
-            f"Counting needs a detector, and {predictor.reference} gives maps. See `camoflow discover`."
-        )
+    predictor.require_detector("Counting")
     finder = _as_finder(predictor.with_threshold(threshold))
     rules = Rules(
         kinds=predictor.labels, every=seconds_between, thresholds=finder.thresholds, line=counting_line, region=outline

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from camoflow.components.errors import CamoflowError, unknown
 
-TEMPLATES = ("camdiff", "camdiff-study", "discovery", "discovery-study")
+TEMPLATES = ("camdiff", "camdiff-study", "count", "discovery", "discovery-study")
 
 
 def init(template: str, out: str | PathLike[str] | None = None) -> Path:

@@ -22,6 +22,7 @@ from camoflow.flows.steps.browse import browse
 from camoflow.flows.steps.evaluate import Evaluation, evaluate
 from camoflow.flows.steps.ingest import ingest
 from camoflow.flows.study.summary import leave_summary
+from camoflow.flows.study.surveying import Surveyed
 from camoflow.flows.training.registration import Trained
 from camoflow.infra.services.mongodb import NoDatabase
 from camoflow.infra.store.locations import is_remote
@@ -43,6 +44,17 @@ class StudyResult:
     models: list[str]
     report: Path
     browse_command: str
+    small_model: str | None = None  # if the recipe distils one
+    survey: Surveyed | None = None  # if it counts
+
+
+@dataclass(kw_only=True)
+class Ending:
+    """What a recipe has done with its finished detector."""
+
+    small_model: str | None = None
+    survey: Surveyed | None = None
+    verdicts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +66,7 @@ class Candidate:
     data_to_browse: str
     label: str | None = None  # of a detector's boxes
     fixed_variants: Sequence[str] = ()  # generated validation data, the same every night
+    put_to_work: Callable[[], Ending] = Ending  # called once the night has decided
 
 
 @dataclass

@@ -27,7 +27,8 @@ def leave_summary(
         # A dataset that breaks its contract ends the flow, so it never gets here.
         checks = sum(len(dataset.contract) for dataset in datasets)
         parts.append(f"All contracts passed: {count_of(checks, 'check')} on {count_of(len(datasets), 'dataset')}.")
-    parts += ["### In MLflow", "\n".join(f"- [{markdown_text(title)}]({link})" for title, link in links.items())]
+    if links:
+        parts += ["### In MLflow", "\n".join(f"- [{markdown_text(title)}]({link})" for title, link in links.items())]
     if datasets:
         parts.append(as_markdown(_datasets_table(datasets)))
     create_markdown_artifact("\n\n".join(parts), description=f"Summary of {name}")

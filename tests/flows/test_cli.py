@@ -127,9 +127,10 @@ def test_data_that_is_not_there_is_named_before_any_server_starts(workspace, tmp
 )
 def test_a_mistyped_key_at_any_depth_suggests_the_right_one(tmp_path, text, meant):
     from camoflow.flows.nightly import check_for_nights
+    from camoflow.infra.workspace import Workspace
 
     with pytest.raises(CamoflowError, match=f"Did you mean '{meant}'"):
-        check_for_nights(read_recipe(write(tmp_path, {"r.yaml": text}) / "r.yaml"))
+        check_for_nights(Workspace.current(), read_recipe(write(tmp_path, {"r.yaml": text}) / "r.yaml"))
 
 
 def test_a_files_name_gives_the_terminal_no_orders(capsys):

@@ -253,7 +253,7 @@ def test_nothing_found_is_an_answer(tmp_path, out, capsys):
         ({"line": "960,0,960,1080"}, "--line lies outside its 320 × 180 pixels"),
         ({"region": "1,2,3"}, "expected a rectangle"),
         ({"every": 0}, "'every' is 0"),
-        ({"model": "left"}, "needs a detector"),
+        ({"model": "left"}, "is for detectors"),
         ({"path": "nowhere"}, "does not exist"),
         ({"out": "river"}, "holds the footage"),
         ({"out": "mine"}, "items.csv' already exists"),

@@ -8,7 +8,7 @@ import camoflow
 from camoflow.flows.cli import options
 from camoflow.flows.cli.app import report
 from camoflow.flows.cli.output import say
-from camoflow.flows.cli.summaries.jobs import show_discovery, show_night, show_scheduled, show_study, show_unscheduled
+from camoflow.flows.cli.summaries.jobs import show_discovery, show_result, show_scheduled, show_study, show_unscheduled
 
 _HEADING = "Whole jobs"
 commands = Typer()
@@ -61,7 +61,7 @@ def discover(
 
 @command
 def init(
-    template: Annotated[str, Argument(help="camdiff, discovery, camdiff-study or discovery-study.")],
+    template: Annotated[str, Argument(help="camdiff, discovery, count, camdiff-study or discovery-study.")],
     out: Annotated[str | None, Option(metavar="FILE", help="By default TEMPLATE.yaml.")] = None,
     json: options.Json = False,
 ) -> None:
@@ -76,7 +76,7 @@ def init(
 @command
 def run(recipe: options.Recipe, json: options.Json = False) -> None:
     """Run a recipe as a Prefect flow. Unchanged steps are reused."""
-    report(json, lambda: camoflow.run(recipe), show_study)
+    report(json, lambda: camoflow.run(recipe), show_result)
 
 
 @command
@@ -86,7 +86,7 @@ def night(
     json: options.Json = False,
 ) -> None:
     """Run one night now: fresh variants, a new model, and a decision about promoting it."""
-    report(json, lambda: camoflow.night(recipe, date), show_night)
+    report(json, lambda: camoflow.night(recipe, date), show_result)
 
 
 @command

@@ -14,6 +14,11 @@ scenes: data/scenes         # photos or videos of the site; labels beside them a
 # test:                     # labelled photos that are not among the scenes
 #   site: data/test
 
+# distil: true              # end with a small detector, NAME-small, which is quick enough for video
+# count:                    # and count a folder's new footage with it
+#   footage: data/footage
+#   out: survey
+
 preset: default             # `paper` is the paper's recipe and network
 seeds: [0]
 device: auto
