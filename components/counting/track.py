@@ -82,8 +82,10 @@ class Track:
     number: int
     motion: Motion
     size: float
+    origin: Point  # where it was first seen
     first_seen: float
     last_seen: float
+    age: int = 0  # in frames
     sightings: int = 0
     kept_sightings: int = 0  # those that reached the threshold
     frames_before: int = 0  # in which it should have been seen before its first sighting, going by its path

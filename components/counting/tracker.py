@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from camoflow.components.counting.fast_items import aim_fast_tracks
 from camoflow.components.counting.jolts import likeliest_jolt
 from camoflow.components.counting.judging import STEADY_SIGHTINGS, Judge
 from camoflow.components.counting.matching import match
@@ -91,12 +92,15 @@ class Tracker:
         kept = [box for box in boxes if box.kept]
         weak = [box for box in boxes if not box.kept]
         self._predict(elapsed, kept, camera_step)
+        absorbed = aim_fast_tracks(self.tracks, kept, seconds)
+        self.tracks = [track for track in self.tracks if track not in absorbed]
         seen, new_boxes = self._continue_tracks(kept, weak)
         seen += self._start_tracks(new_boxes)
 
         ended = [track for track in self.tracks if self._is_lost(track)]
         self.tracks = [track for track in self.tracks if not self._is_lost(track)]
-        return Step(seen=seen, ended=ended, items=self._judge.items_among(ended, self.tracks, self._interval))
+        items = self._judge.items_among(ended, self.tracks, self._interval)
+        return Step(seen=seen, ended=ended + absorbed, items=items)
 
     def finish(self) -> Step:
         """End the tracks that are still live."""
@@ -150,6 +154,7 @@ class Tracker:
         of_camera = _at_points(camera_change, positions_of(self.tracks)) * elapsed
         longer_side = max(self.width, self.height)
         for track in self.tracks:
+            track.age += 1
             if track.sightings == 1 and track.misses == 0:
                 spread = min(self.settings.first_speed, _MAX_FIRST_STEP / elapsed) * longer_side
                 track.motion.velocity_variance = spread**2
@@ -200,7 +205,12 @@ class Tracker:
             )
             self._tracks_started += 1
             track = Track(
-                number=self._tracks_started, motion=motion, size=size, first_seen=self.seconds, last_seen=self.seconds
+                number=self._tracks_started,
+                motion=motion,
+                size=size,
+                origin=(x, y),
+                first_seen=self.seconds,
+                last_seen=self.seconds,
             )
             self._note_sighting(track, box)
             self.tracks.append(track)

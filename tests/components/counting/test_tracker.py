@@ -36,9 +36,14 @@ def test_things_that_stand_still_count_once_however_long_the_clip(frames):
     assert len(items_in([boxes_at([(100, 100), (130, 100), (900, 5)])] * frames)) == 3
 
 
-@pytest.mark.parametrize(("step", "rate"), [(3, 5), (60, 5), (150, 5), (10, 30), (150, 1)])
+@pytest.mark.parametrize(("step", "rate"), [(3, 5), (60, 5), (150, 5), (250, 5), (400, 5), (10, 30), (150, 1)])
 def test_a_small_item_counts_once_at_any_speed(step, rate):
     assert len(items_in([boxes_at([(1 + step * number, 300)], side=10) for number in range(60)], rate=rate)) == 1
+
+
+def test_items_that_cross_the_frame_in_four_steps_all_count():
+    frames = [boxes_at([(100 + 320 * (number - 7 * item), 100 * item) for item in range(1, 7)]) for number in range(60)]
+    assert len(items_in(frames)) == 6
 
 
 def test_items_that_are_just_leaving_or_arriving_count():
