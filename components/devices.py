@@ -1,5 +1,6 @@
 """Where networks run, at which precision, and how many images at a time."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -27,6 +28,11 @@ def choose_device(name: str = "auto") -> torch.device:
     if name not in available:
         raise CamoflowError(f"The device '{name}' is not available here. Choose from: auto, {', '.join(available)}.")
     return torch.device(name)
+
+
+def group_size() -> int:
+    """How many processes train together, whether camoflow or `accelerate launch` started them."""
+    return int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -12,7 +12,7 @@ from accelerate.utils import broadcast
 from torch import Tensor, nn
 
 from camoflow.components.datasets.training_data import TrainingData
-from camoflow.components.devices import mixed_precision
+from camoflow.components.devices import group_size, mixed_precision
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import Batch, Model, Stage
 from camoflow.components.nn.compilation import may_compile
@@ -91,7 +91,8 @@ class _StageTrainer:
         self.steps = self.epochs * self.steps_per_epoch
         self.accelerator = Accelerator(
             device_placement=False,
-            cpu=model.device.type == "cpu",
+            # Only a group needs this. Accelerate refuses it in a process that has trained on a GPU before.
+            cpu=model.device.type == "cpu" and group_size() > 1,
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
         )
         self.optimiser = model.optimiser()

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from camoflow.components.devices import choose_device
+from camoflow.components.devices import choose_device, group_size
 from camoflow.components.errors import CamoflowError
 from camoflow.infra.workspace import Workspace
 
@@ -69,11 +69,6 @@ def join_group() -> dict[str, Any]:
         world_size=group_size(),
     )
     return arguments
-
-
-def group_size() -> int:
-    """Also of a group that `accelerate launch` started."""
-    return int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def rank_in_group() -> int:

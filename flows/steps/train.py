@@ -5,8 +5,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from camoflow.components.devices import group_size
 from camoflow.components.errors import require
-from camoflow.flows.execution.ddp import group_size, rank_in_group, run_group
+from camoflow.flows.execution.ddp import rank_in_group, run_group
 from camoflow.flows.inputs.data import Sources
 from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.reviews import collect_reviews

@@ -13,13 +13,13 @@ from camoflow.components.checkpoint import save_checkpoint
 from camoflow.components.datasets.illustration import illustrate, key_for
 from camoflow.components.datasets.sample import Dataset, Sample
 from camoflow.components.datasets.training_data import TrainingData
+from camoflow.components.devices import group_size
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.sheets import contact_sheet
 from camoflow.components.model import Model, predict_samples
 from camoflow.components.support.progress import detail_log
 from camoflow.components.training.loop import fit
 from camoflow.components.training.state import Figures, TrainingRecord
-from camoflow.flows.execution.ddp import group_size
 from camoflow.flows.training.plan import TrainingPlan
 from camoflow.infra.tracking.model_files import ModelFiles
 from camoflow.infra.tracking.registry import Registry

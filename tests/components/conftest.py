@@ -11,9 +11,9 @@ from camoflow.components.pseudo.settings import PseudoSettings
 
 @pytest.fixture
 def build(tiny):
-    def new(architecture, seed=0, **changes):
+    def new(architecture, seed=0, device="cpu", **changes):
         settings = model_class(architecture).Settings(**tiny.settings(architecture) | changes)
-        return new_model(architecture, settings, torch.device("cpu"), seed)
+        return new_model(architecture, settings, torch.device(device), seed)
 
     return new
 

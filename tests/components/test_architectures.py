@@ -18,6 +18,7 @@ from tests.helpers import needs, photo
 from tests.tiny_models import FAINT_BOXES
 
 CPU = torch.device("cpu")
+DEVICES = ["cuda", "cpu"] if torch.cuda.is_available() else ["cpu"]  # one process may use both, in this order
 ALL = [
     pytest.param(n, marks=needs(find_spec("ultralytics"), "the yolo extra")) if n == "yolo" else n
     for n in ARCHITECTURES
@@ -27,6 +28,7 @@ ODD_SIZES = [photo(0, 37, 91), photo(1, 333, 45), photo(2, 3, 2)]
 # One epoch leaves these with nothing to compare: no box, or a flat map.
 UNTIL_IT_PREDICTS = {
     "exemplar": FAINT_BOXES,
+    "student": {"epochs": 3},
     "pfnet": {"epochs": 6, "learning_rate": 0.01},
     "yolo": {"epochs": 4, "batch_size": 4},
 }
@@ -52,10 +54,11 @@ def assert_same_predictions(model, other):
 
 
 @pytest.mark.parametrize("architecture", ALL)
+@pytest.mark.parametrize("device", DEVICES)
 def test_it_trains_and_survives_saving_loading_and_odd_sizes(
-    architecture, build, hidden, salient, pseudo, blobs, tmp_path
+    architecture, device, build, hidden, salient, pseudo, blobs, tmp_path
 ):
-    model = build(architecture, **UNTIL_IT_PREDICTS.get(architecture, {}))
+    model = build(architecture, device=device, **UNTIL_IT_PREDICTS.get(architecture, {}))
     if model.needs_training:
         before = [parameter.clone() for parameter in model.parameters()]
         few = ([hidden.only(hidden.samples[:9])], salient) if model.task == "masks" else ([pseudo], None)
@@ -64,7 +67,7 @@ def test_it_trains_and_survives_saving_loading_and_odd_sizes(
         assert np.mean(moved) > 0.7
     save_checkpoint(model, architecture, tmp_path)
     assert {file.suffix for file in tmp_path.rglob("*") if file.is_file()} == {".json", ".safetensors"}
-    assert_same_predictions(model, load_checkpoint(tmp_path, CPU))
+    assert_same_predictions(model, load_checkpoint(tmp_path, torch.device(device)))
 
 
 @pytest.mark.parametrize(
