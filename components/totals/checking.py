@@ -1,5 +1,6 @@
 """A count's folder with its sample and people's checks."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +10,13 @@ from filelock import FileLock
 
 from camoflow.components.counting.record import RECORD, Count, read_count
 from camoflow.components.errors import CamoflowError
+from camoflow.components.support.files import write_whole
 from camoflow.components.totals.sample import Pick, Sample, read_sample
 from camoflow.components.totals.sheet import SHEET, Sheet, read_sheet, require_rows_of, true_column
 from camoflow.components.totals.units import Unit, Units
+
+# A second copy of what `fill_in` wrote, as a spreadsheet that was open meanwhile saves the sheet without it.
+_ENTERED = "entered.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +58,8 @@ def open_checking(folder: Path) -> Checking:
         raise CamoflowError(f"The count in '{folder}' holds no photo or video. Count some into it first.")
     sample = read_sample(folder)
     sheet = read_sheet(folder / SHEET, count.rules.kinds)
+    for picture, true in _entered_in_the_viewer(folder).items():
+        sheet.fill_empty_cells(picture, true)
     require_rows_of(sample, sheet)
     return Checking(folder=folder, count=count, sample=sample, sheet=sheet, units=sample.units_of(count))
 
@@ -69,8 +76,14 @@ def changing_checks(folder: Path) -> Iterator[None]:
 def fill_in(folder: Path, picture: str, true: Mapping[str, int]) -> None:
     """Write one check's true numbers, by kind, into the sheet."""
     with changing_checks(folder):
-        sheet = read_sheet(folder / SHEET, tuple(true))
+        sheet = open_checking(folder).sheet
         if picture not in sheet.rows:
             raise CamoflowError(f"'{sheet.file}' has no row for '{picture}'. Run `camoflow sample --browse` again.")
         sheet.rows[picture] |= {true_column(kind): str(number) for kind, number in true.items()}
+        write_whole(folder / _ENTERED, json.dumps(_entered_in_the_viewer(folder) | {picture: dict(true)}).encode())
         sheet.write()
+
+
+def _entered_in_the_viewer(folder: Path) -> dict[str, dict[str, int]]:
+    file = folder / _ENTERED
+    return json.loads(file.read_bytes()) if file.exists() else {}

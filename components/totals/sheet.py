@@ -39,6 +39,11 @@ class Sheet:
             answers[picture] = {kind: self._number(cell, picture, kind) for kind, cell in cells.items() if cell}
         return answers
 
+    def fill_empty_cells(self, picture: str, true: dict[str, int]) -> None:
+        row = self.rows.setdefault(picture, {_PICTURE: picture})
+        for kind, number in true.items():
+            row[true_column(kind)] = row.get(true_column(kind)) or str(number)
+
     def update(self, sample: Sample, units: Units) -> None:
         """Give each pick a row with the detector's present counts. What people filled in stays."""
         for pick in sample.picks:

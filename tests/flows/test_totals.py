@@ -17,6 +17,7 @@ import camoflow
 from camoflow.components.counting.record import read_count, write_count
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.drawing import PREDICTED
+from camoflow.components.totals import checking
 from tests.drawn_footage import BOTTLE, river, water
 from tests.helpers import chromium, cli, needs, write
 from tests.surveys import count_colours, count_of, fill_in, made_up, rows_in, write_river_photos
@@ -168,6 +169,18 @@ def test_answers_without_their_sample_are_refused_and_left_alone(survey):
     with pytest.raises(CamoflowError, match=r"not in the sample\.json"):
         camoflow.sample(survey.folder)
     assert rows_in(survey.folder) == answers
+
+
+def test_a_spreadsheet_that_was_left_open_does_not_undo_what_was_entered_in_the_viewer(survey):
+    camoflow.sample(survey.folder)
+    sheet = survey.folder / "checks.csv"
+    open_in_a_spreadsheet = sheet.read_bytes()
+    checking.fill_in(survey.folder, rows_in(survey.folder)[0]["picture"], {"bottle": 9, "bag": 0})
+    sheet.write_bytes(open_in_a_spreadsheet)
+    assert camoflow.sample(survey.folder, 1).checked == 1
+    assert rows_in(survey.folder)[0]["true_bottle"] == "9"
+    fill_in(survey.folder, lambda row: {"bottle": 8, "bag": 0}, only=[0])
+    assert checking.open_checking(survey.folder).checks()[0].true == {"bottle": 8, "bag": 0}
 
 
 def test_a_folder_without_a_count_is_refused(tmp_path):
