@@ -42,6 +42,19 @@ def workspace(tmp_path, monkeypatch):
     return Workspace.current()
 
 
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, which knows the stand-in models. Gives what it printed."""
+    from camoflow.flows.cli.commands import app
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert not app([str(argument) for argument in arguments], standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
     """Folders: train, test, salient/{train,test} and litter/{examples,scenes,test}. Tests only read them."""

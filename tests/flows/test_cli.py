@@ -123,6 +123,8 @@ def test_data_that_is_not_there_is_named_before_any_server_starts(workspace, tmp
         (RECIPE + "models: {pfnet: {epoch: 3}}", "epochs"),
         ("job: discovery\nname: a\nexamples: e\nscenes: s\nmodels: {exemplr: {epochs: 3}}", "exemplar"),
         ("job: discovery\nname: a\nexamples: e\nscenes: s\npseudo: {imgaes: 30}", "images"),
+        ("job: discovery\nname: a\nexamples: e\nscenes: s\ndistil: {veiws: 30}", "views"),
+        ("job: discovery\nname: a\nexamples: e\nscenes: s\ncount: {footage: f, out: o, lien: 1}", "line"),
     ],
 )
 def test_a_mistyped_key_at_any_depth_suggests_the_right_one(tmp_path, text, meant):

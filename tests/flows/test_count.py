@@ -13,7 +13,6 @@ from camoflow.components.counting.annotation import annotate
 from camoflow.components.counting.record import read_count
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import decode_image
-from camoflow.flows.cli.commands import app
 from tests import drawn_footage, fixed_models
 from tests.drawn_footage import BAG, BOTTLE, FAINT_BOTTLE, Colours, drifting, river, water, with_squares
 from tests.helpers import encoded, gps_tags, video, write
@@ -60,13 +59,8 @@ def rows(file, *columns):
     return [tuple(row[column] for column in columns) for row in csv.DictReader(file.read_text().splitlines())]
 
 
-def printed(capsys, command):
-    assert not app(command.split(), standalone_mode=False)
-    return capsys.readouterr().out
-
-
-def test_each_item_is_counted_once_and_the_total_is_called_uncorrected(footage, out, capsys):
-    text = printed(capsys, "count colours river --out out")
+def test_each_item_is_counted_once_and_the_total_is_called_uncorrected(footage, out, command):
+    text = command("count", "colours", "river", "--out", "out")
     assert "Counted 3 items in 1 video (4 seconds)." in text
     assert "uncorrected" in text
     assert "camoflow sample out" in text
@@ -77,14 +71,14 @@ def test_each_item_is_counted_once_and_the_total_is_called_uncorrected(footage, 
     ]
     middles = [decode_image((out / file).read_bytes())[64, 64] for (file,) in rows(out / "items.csv", "thumbnail")]
     assert np.abs(np.array(middles) - [BOTTLE, BOTTLE, BAG]).max() < 30
-    result = json.loads(printed(capsys, "count colours river --out out --json"))
+    result = json.loads(command("count", "colours", "river", "--out", "out", "--json"))
     assert (result["items"], result["new_files"]) == (3, 0)
     assert (result["by_kind"], result["items_per_hour"]) == ({"bottle": 2, "bag": 1}, {"bottle": 1800, "bag": 900})
 
 
-def test_predict_speaks_of_sightings_and_maps_a_videos_frames(out, tmp_path, capsys):
+def test_predict_speaks_of_sightings_and_maps_a_videos_frames(out, tmp_path, command):
     write(tmp_path, {"a.mp4": drifting(tags={"location": "-06.1754+106.8272/"})})
-    assert "Found 10 sightings in 4 video frames." in printed(capsys, "predict colours a.mp4 --out out")
+    assert "Found 10 sightings in 4 video frames." in command("predict", "colours", "a.mp4", "--out", "out")
     features = json.loads((out / "detections.geojson").read_text())["features"]
     assert [feature["geometry"]["coordinates"] for feature in features] == [[106.8272, -6.1754]] * 4
 
@@ -239,9 +233,9 @@ def test_damaged_and_growing_files_are_reported_and_counted_once_they_are_whole(
     assert list(read_count(out).unread) == ["empty.mp4", "p.jpg"]
 
 
-def test_nothing_found_is_an_answer(tmp_path, out, capsys):
+def test_nothing_found_is_an_answer(tmp_path, out, command):
     write(tmp_path, {"a.mp4": drifting(0, 0)})
-    assert "Counted 0 items" in printed(capsys, "count colours a.mp4 --out out --annotate")
+    assert "Counted 0 items" in command("count", "colours", "a.mp4", "--out", "out", "--annotate")
     assert (out / "items.csv").read_text().startswith("id,kind,")
     assert rows(out / "summary.csv", "file", "items") == [("a.mp4", "0")]
 

@@ -8,7 +8,6 @@ import pytest
 import camoflow
 from camoflow.components.errors import CamoflowError
 from camoflow.components.reports.results import Cell, detection_table
-from camoflow.flows.cli.commands import app
 from camoflow.infra.tracking.runs import Run, Tracker
 from camoflow.infra.workspace import Workspace
 from tests import fixed_models
@@ -33,10 +32,9 @@ def site(shared_home):
 
 
 @pytest.fixture
-def said(capsys):
+def said(command):
     def run(*arguments):
-        app([str(argument) for argument in arguments], standalone_mode=False)
-        return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line.strip()]
+        return [" ".join(line.split()) for line in command(*arguments).splitlines() if line.strip()]
 
     return run
 

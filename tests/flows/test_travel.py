@@ -22,7 +22,6 @@ from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import predictions
 from camoflow.components.model_file import write_model_file
-from camoflow.flows.cli.commands import app
 from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.judging.promotion import consider
 from camoflow.infra.workspace import Workspace
@@ -129,13 +128,8 @@ def maps_in(folder):
     return maps
 
 
-def run(capsys, *arguments):
-    app([str(argument) for argument in arguments], standalone_mode=False)
-    return capsys.readouterr().out
-
-
-def test_a_file_predicts_as_its_model_did_and_needs_no_workspace(sent, workspace, drawn, tmp_path, capsys):
-    run(capsys, "predict", sent / "plain.camoflow", drawn / "test", "--out", tmp_path / "maps")
+def test_a_file_predicts_as_its_model_did_and_needs_no_workspace(sent, workspace, drawn, tmp_path, command):
+    command("predict", sent / "plain.camoflow", drawn / "test", "--out", tmp_path / "maps")
     assert maps_in(tmp_path / "maps") == maps_in(sent / "maps")
     assert not workspace.root.exists()
     for option, message in [({"backbone": "other"}, "holds its own"), ({"input_side": 70}, "--set cannot")]:
@@ -183,10 +177,10 @@ def test_evaluation_claims_no_more_than_the_file_lets_it_check(sent, workspace, 
 
 
 def test_an_imported_model_is_an_ordinary_version_that_displaces_nothing_unjudged(
-    sent, workspace, drawn, tiny, tmp_path, capsys
+    sent, workspace, drawn, tiny, tmp_path, command
 ):
     camoflow.train("dinocod", drawn / "test", "moths", **tiny.settings("dinocod"))
-    printed = run(capsys, "import-model", sent / "plain.camoflow", "--name", "moths")
+    printed = command("import-model", sent / "plain.camoflow", "--name", "moths")
     assert "registered as moths@2" in printed
     assert "'moths' still means moths@1" in printed
     assert "`camoflow promote moths@2`" in printed
@@ -215,10 +209,12 @@ def test_with_thumbprints_an_imported_model_is_compared_on_photos_that_it_has_no
     assert (unjudged.photos, unjudged.default) == (0, "same-photos@1")
 
 
-def test_a_detector_keeps_its_kinds_and_threshold_and_is_told_how_to_get_onnx(workspace, tmp_path, monkeypatch, capsys):
+def test_a_detector_keeps_its_kinds_and_threshold_and_is_told_how_to_get_onnx(
+    workspace, tmp_path, monkeypatch, command
+):
     fixed_models.register(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    assert "Wrote litter.camoflow" in run(capsys, "export-model", "kinds", "--out", "litter.camoflow")
+    assert "Wrote litter.camoflow" in command("export-model", "kinds", "--out", "litter.camoflow")
     camoflow.import_model("litter.camoflow", "litter")
     for reference in ("litter.camoflow", "litter"):
         detector = open_model(Workspace.current(), reference)
