@@ -3,7 +3,7 @@
 python -m benchmarks [ROW...]
 
 Without a ROW it runs the CPU's, and the GPU's if there is one. `cpu` and `gpu` stand for those, and `commands` times
-every command on small and large inputs.
+every command on small and large inputs. `survey` times what is done with the small detector in --detector.
 
 This process leaves its memory allocator as it is. Whatever is timed in it runs as it would in a user's own program,
 without the tuning that the `camoflow` command gives itself.
@@ -36,8 +36,9 @@ GROUPS = {
         "batched_cut": "benchmarks.normalised_cut:batched_cut",
     },
     "commands": {"commands": "benchmarks.commands:commands"},
+    "survey": {"onnx": "benchmarks.survey:onnx", "survey_commands": "benchmarks.survey:commands"},
 }
-ROWS = GROUPS["cpu"] | GROUPS["gpu"] | GROUPS["commands"]
+ROWS = {name: function for group in GROUPS.values() for name, function in group.items()}
 
 _DEFAULT_WEIGHTS = {
     "--backbone": "facebook/dinov2-base",
@@ -59,6 +60,9 @@ def main() -> None:
         else:
             parser.error(f"there is no row {name}")
 
+    if GROUPS["survey"].keys() & row_names and not options.detector:
+        parser.error("the survey's rows need --detector")
+
     print(HEADER)
     with tempfile.TemporaryDirectory() as scratch:
         inputs = inputs_from(options, Path(scratch))
@@ -75,6 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     inputs = parser.add_argument_group("inputs")
     add_options(inputs)
     inputs.add_argument("--maps", type=full_path, nargs=2, metavar=("MAPS", "MASKS"), help="a further set for `score`")
+
+    inputs.add_argument("--detector", type=full_path, metavar="FILE", help="a distilled detector's .camoflow file")
 
     weights = parser.add_argument_group("weights")
     for flag, default in _DEFAULT_WEIGHTS.items():

@@ -35,7 +35,7 @@ def commands(inputs: Inputs, options: argparse.Namespace) -> Iterator[str]:
     few_photos = inputs.crops(10)
     warm_up_home = inputs.scratch / "warm-up"
     for command in _commands_on(few_photos, warm_up_home, inputs, options, all_commands=True):
-        _time_function(command, warm_up_home)  # loads the libraries
+        time_function(command, warm_up_home)  # loads the libraries
 
     folders = {
         "10 photos": few_photos,
@@ -48,13 +48,17 @@ def commands(inputs: Inputs, options: argparse.Namespace) -> Iterator[str]:
         for_shell = _commands_on(folder, shell_home, inputs, options, all_commands=number == 0)
         for_python = _commands_on(folder, python_home, inputs, options, all_commands=number == 0)
         for command, twin in zip(for_shell, for_python, strict=True):
-            cost = time_command(shell_home, *command.name.split(), *command.arguments)
-            python_seconds = _time_function(twin, python_home)
-            times = f"{duration(cost.seconds)} | {duration(python_seconds)}"
-            yield f"| `{command.name}` | {title} | {times} | {cost.megabytes:.0f} |"
+            yield timed_line(title, command, shell_home, twin, python_home)
 
 
-def _time_function(command: Command, home: Path) -> float:
+def timed_line(title: str, command: Command, shell_home: Path, twin: Command, python_home: Path) -> str:
+    """The line under `HEADER` for a command and its `twin`, which does the same in a workspace of its own."""
+    cost = time_command(shell_home, *command.name.split(), *command.arguments)
+    times = f"{duration(cost.seconds)} | {duration(time_function(twin, python_home))}"
+    return f"| `{command.name}` | {title} | {times} | {cost.megabytes:.0f} |"
+
+
+def time_function(command: Command, home: Path) -> float:
     with patch.dict(os.environ, CAMOFLOW_HOME=str(home)):
         return time_call(command.function)
 

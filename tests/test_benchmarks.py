@@ -72,11 +72,14 @@ def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_pat
     settings = tiny.settings("exemplar") | FAINT_BOXES | {"images": 12}
     arguments = [str(tmp_path), "--work", str(tmp_path / "work"), *mode, "--draws", "1", "--set"]
     arguments += [f"{name}={json.dumps(value)}" for name, value in settings.items()]
+    arguments += ["--distil", "--distil-set"]
+    arguments += [f"{name}={json.dumps(value)}" for name, value in tiny.settings("student").items()]
 
     benchmark.main(arguments)
     progress, table = capsys.readouterr().out.split("\n", maxsplit=1)
     assert progress.startswith("site-bottle, draw 0: AP50 0.")
     assert "| site-bottle | 1 | 0." in table
+    assert "| site-bottle | 0." in table.partition("AP50 kept")[2]
     benchmark.main(arguments)
     assert capsys.readouterr().out == table
     assert not (tmp_path / "untouched").exists()

@@ -1,6 +1,6 @@
 """Run `discover` on real sites, and print how well it does.
 
-python -m benchmarks.discovery DATA --work DIR [--quick | --test] [--kinds] [--set KEY=JSON ...]
+python -m benchmarks.discovery DATA --work DIR [--quick | --test] [--kinds] [--distil] [--set KEY=JSON ...]
 
 DATA holds the sites that `requests.py` names. It learns from half of `valid` and scores the other half, which is what
 settings are chosen on. `--test` learns from all of `valid`, and is only for final figures. Finished trials are kept in
@@ -10,15 +10,14 @@ DIR, so a later call goes on from there. Several calls at once share the work.
 import argparse
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from benchmarks.discovery.requests import QUICK, SINGLE, TOGETHER, Request
-from benchmarks.discovery.tables import kinds_table, requests_table
-from benchmarks.discovery.trial import run_trial
+from benchmarks.discovery.tables import kinds_table, requests_table, students_table
+from benchmarks.discovery.trial import run_distilling, run_trial
 from benchmarks.inputs import full_path
 from camoflow.components.architectures import architecture_fingerprint
 from camoflow.components.support.files import write_whole
@@ -26,6 +25,7 @@ from camoflow.components.support.hashing import digest
 from camoflow.components.support.runtime import collect_garbage_rarely, reuse_freed_memory
 from camoflow.components.support.source_code import modules_fingerprint
 
+_QUICK_STUDENT = {"epochs": 1}
 _QUICK_SETTINGS = {"images": 500, "max_scenes": 30, "real_windows": 400, "refiner_views": 1200}
 
 
@@ -48,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(requests_table(benchmark.single, results))
     if benchmark.together:
         print("\n" + kinds_table(benchmark.together, results))
+    if options.distil:
+        students = {request: benchmark.distil(request) for request in benchmark.single}
+        print("\n" + students_table(students, results))
 
 
 class _Benchmark:
@@ -56,10 +59,8 @@ class _Benchmark:
         self.work: Path = options.work
         self.split = "test" if options.test else "valid"
         self.draws = range(1 if options.quick else options.draws)
-        self.settings = dict(_QUICK_SETTINGS) if options.quick else {}
-        for assignment in options.set:
-            name, _, value = assignment.partition("=")
-            self.settings[name] = json.loads(value)
+        self.settings = (_QUICK_SETTINGS if options.quick else {}) | dict(options.set)
+        self.student_settings = (_QUICK_STUDENT if options.quick else {}) | dict(options.distil_set)
 
         def chosen(requests: Sequence[Request]) -> list[Request]:
             return [request for request in requests if options.only in request.name]
@@ -73,6 +74,8 @@ class _Benchmark:
         pseudo_code = modules_fingerprint(["camoflow.components.pseudo.preparation"], packages=["camoflow"])
         key = digest(architecture_fingerprint("exemplar"), pseudo_code, self.settings)[:8]
         self.results_folder = self.work / "results" / f"{self.split}-{key}"
+        student_key = digest(architecture_fingerprint("student"), self.student_settings)[:8]
+        self.students_folder = self.results_folder / f"students-{student_key}"
 
     def run(self) -> None:
         """First the trials whose workspace is free. Then wait for those that another call may be working on."""
@@ -87,23 +90,55 @@ class _Benchmark:
     def results_of(self, request: Request) -> dict[int, dict]:
         return {draw: json.loads(self._file_of(request, draw).read_bytes()) for draw in self.draws}
 
-    def _run_if_missing(self, request: Request, draw: int, timeout: float) -> None:
-        # As a user's would, a site's detectors share a workspace. One of several kinds must not find their features.
+    def distil(self, request: Request) -> dict[int, dict]:
+        """The results of each draw's student, which is distilled unless they are kept."""
+        results = {}
+        home = self._home_of(request)
+        for draw, teacher in self.results_of(request).items():
+            file = self.students_folder / self._file_of(request, draw).name
+            with FileLock(home / "trial.lock"):
+                if not file.exists():
+                    os.environ["CAMOFLOW_HOME"] = str(home / "workspace")
+                    result = run_distilling(
+                        request,
+                        draw,
+                        teacher=teacher["model"],
+                        data=self.data,
+                        split=self.split,
+                        settings=self.student_settings,
+                    )
+                    write_whole(file, json.dumps(result, indent=2).encode())
+            results[draw] = json.loads(file.read_bytes())
+        return results
+
+    def _home_of(self, request: Request) -> Path:
+        """A site's detectors share a workspace, as a user's would. One of several kinds has its own."""
         home = self.work / (request.name if len(request.labels) > 1 else Path(request.site).name)
         home.mkdir(parents=True, exist_ok=True)
+        return home
+
+    def _run_if_missing(self, request: Request, draw: int, timeout: float) -> None:
+        home = self._home_of(request)
         with FileLock(home / "trial.lock", timeout=timeout):
             if not self._file_of(request, draw).exists():
-                if (home / "unfinished").exists():  # reusing half of a trial's work would make it look quick
-                    shutil.rmtree(home / "workspace", ignore_errors=True)
+                # Reusing half of a trial's work would make it look quick, so its time is then left out.
+                is_resumed = (home / "unfinished").exists()
                 (home / "unfinished").touch()
                 os.environ["CAMOFLOW_HOME"] = str(home / "workspace")
                 result = run_trial(request, draw, data=self.data, split=self.split, settings=self.settings)
+                if is_resumed:
+                    result["seconds"] = None
                 write_whole(self._file_of(request, draw), json.dumps(result, indent=2).encode())
                 (home / "unfinished").unlink()
                 print(f"{request.name}, draw {draw}: AP50 {result['scores']['ap50']:.3f}", flush=True)
 
     def _file_of(self, request: Request, draw: int) -> Path:
         return self.results_folder / f"{request.name}-{draw}.json"
+
+
+def _setting(assignment: str) -> tuple[str, object]:
+    name, _, value = assignment.partition("=")
+    return name, json.loads(value)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -116,7 +151,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--kinds", action="store_true", help="also compare several kinds together and apart")
     parser.add_argument("--draws", type=int, default=3, help="of the ten examples")
     parser.add_argument("--only", default="", metavar="TEXT", help="the requests whose name holds this")
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=JSON", help="settings of `discover`")
+    parser.add_argument("--distil", action="store_true", help="also distil each detector of one kind")
+    for option, command in (("--set", "discover"), ("--distil-set", "distil")):
+        parser.add_argument(option, nargs="+", type=_setting, default=[], metavar="KEY=JSON", help=f"for `{command}`")
     return parser
 
 

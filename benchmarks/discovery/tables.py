@@ -1,6 +1,7 @@
 """The benchmark's results as Markdown."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import nan
 from statistics import mean, stdev
 from typing import Any
 
@@ -31,7 +32,7 @@ def requests_table(requests: Sequence[Request], results: Results) -> str:
     for request in finished:
         draws = list(results[request].values())
         figures = [_with_spread([column(result) for result in draws]) for column in _COLUMNS.values()]
-        minutes = max(result["seconds"] for result in draws) / 60
+        minutes = max(_minutes(draws), default=nan)
         refit_seconds = max(result["refit_seconds"] for result in draws)
         rows.append([request.name, str(len(draws)), *figures, f"{minutes:.1f}", f"{refit_seconds:.0f}"])
 
@@ -60,12 +61,38 @@ def kinds_table(requests: Sequence[Request], results: Results) -> str:
                 str(len(draws)),
                 _with_spread([result["scores"]["ap50"] for result in together]),
                 _with_spread([mean(result["scores"]["ap50"] for result in of_draw) for of_draw in separate]),
-                f"{mean(result['seconds'] for result in together) / 60:.1f}",
-                f"{mean(sum(result['seconds'] for result in of_draw) for of_draw in separate) / 60:.1f}",
+                f"{_mean_minutes(together):.1f}",
+                f"{sum(map(_mean_minutes, zip(*separate, strict=True))):.1f}",
             ]
         )
     headings = ["Request", "Draws", "AP50 together", "AP50 apart", "CPU minutes together", "CPU minutes apart"]
     return markdown_table(headings, rows)
+
+
+def students_table(students: Results, teachers: Results) -> str:
+    """Each request's small detectors beside their teachers, and the share of the AP50 that they keep."""
+
+    def figures(requests: Sequence[Request]) -> list[str]:
+        def mean_of(results: Results, score: str) -> float:
+            return mean(result["scores"][score] for request in requests for result in results[request].values())
+
+        ap50, teachers_ap50 = mean_of(students, "ap50"), mean_of(teachers, "ap50")
+        scores = (teachers_ap50, ap50, mean_of(teachers, "ap"), mean_of(students, "ap"))
+        minutes = max(_minutes([result for request in requests for result in students[request].values()]))
+        return [*(f"{score:.3f}" for score in scores), f"{ap50 / (teachers_ap50 or nan):.0%}", f"{minutes:.1f}"]
+
+    rows = [[request.name, *figures([request])] for request in students]
+    headings = ["Request", "Teacher's AP50", "AP50", "Teacher's AP", "AP", "AP50 kept", "Most minutes"]
+    return markdown_table(headings, [*rows, ["Mean", *figures(list(students))]])
+
+
+def _minutes(results: Sequence[Result]) -> list[float]:
+    """Of those that ran undisturbed."""
+    return [result["seconds"] / 60 for result in results if result["seconds"]]
+
+
+def _mean_minutes(results: Sequence[Result]) -> float:
+    return mean(_minutes(results) or [nan])
 
 
 def _with_spread(values: Sequence[float]) -> str:

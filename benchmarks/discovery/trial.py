@@ -1,8 +1,9 @@
-"""One request with one draw of its examples: discover, score, answer, refit, and score again."""
+"""One request with one draw of its examples: discover, score, answer, refit, and score again; or distil and score."""
 
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,15 +37,14 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
         split: "test"; or "valid", to learn from half of that and score the other half.
         settings: For `discover`.
     """
-    workspace = Workspace.current()
-    shutil.rmtree(workspace.root / "store" / reviews.FOLDER, ignore_errors=True)
+    workspace = _workspace_without_answers()
     valid, scored = _sides(workspace, data / request.site, split)
     name = f"{request.name}-{draw}"
 
     start = _cpu_seconds()
     with tempfile.TemporaryDirectory() as out:
         found = camoflow.discover(valid, valid, name, out, label=request.labels, seed=draw, **settings)
-    result: dict[str, Any] = {"seconds": _cpu_seconds() - start}
+    result: dict[str, Any] = {"model": found.model, "seconds": _cpu_seconds() - start}
 
     model = open_model(workspace, found.model)
     asked = open_data(workspace, valid).dataset.samples
@@ -56,6 +56,24 @@ def run_trial(request: Request, draw: int, *, data: Path, split: str, settings: 
     result["refit_seconds"] = _cpu_seconds() - start
     result["after_answers"] = _scores(open_model(workspace, refitted.reference), scored)
     return result
+
+
+def run_distilling(
+    request: Request, draw: int, *, teacher: str, data: Path, split: str, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Distil the `teacher` that `run_trial` discovered, without its answers. Returns the scores and the seconds."""
+    workspace = _workspace_without_answers()
+    valid, scored = _sides(workspace, data / request.site, split)
+    start = time.perf_counter()
+    distilled = camoflow.distil(teacher, valid, f"{request.name}-{draw}-small", seed=draw, **settings)
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "scores": _scores(open_model(workspace, distilled.reference), scored)}
+
+
+def _workspace_without_answers() -> Workspace:
+    workspace = Workspace.current()
+    shutil.rmtree(workspace.root / "store" / reviews.FOLDER, ignore_errors=True)
+    return workspace
 
 
 def _sides(workspace: Workspace, site: Path, split: str) -> tuple[str, Sequence[Sample]]:

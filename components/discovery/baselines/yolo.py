@@ -47,7 +47,7 @@ class YoloSettings(DetectorSettings):
         require(fits_network, "input_side", self.input_side, f"a multiple of {_STRIDE}")
 
 
-def _ultralytics(module: str) -> Any:
+def ultralytics_module(module: str) -> Any:
     # Offline, it looks nothing up, installs nothing and sends no analytics.
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     try:
@@ -64,12 +64,12 @@ class Yolo(Detector[YoloSettings]):
         super().__init__(settings)
         try:
             with torch.device("cpu"):  # it measures its strides by running once
-                self.network = _ultralytics("nn.tasks").DetectionModel(settings.network, nc=1, verbose=False)
+                self.network = ultralytics_module("nn.tasks").DetectionModel(settings.network, nc=1, verbose=False)
         except FileNotFoundError as error:
             raise CamoflowError(
                 f"The setting 'network' is '{settings.network}'; expected one like yolo11n.yaml."
             ) from error
-        self.network.args = _ultralytics("utils").DEFAULT_CFG
+        self.network.args = ultralytics_module("utils").DEFAULT_CFG
 
     def pretrained_weights(self) -> dict[str, Path]:
         if self.settings.weights == FROM_SCRATCH:
@@ -82,7 +82,7 @@ class Yolo(Detector[YoloSettings]):
         file = self.pretrained_weights().get("weights")
         if file is None:
             return
-        pretrained, _ = _ultralytics("nn.tasks").load_checkpoint(str(file))
+        pretrained, _ = ultralytics_module("nn.tasks").load_checkpoint(str(file))
         own_weights = self.network.state_dict()
         fitting = {
             name: weight

@@ -25,7 +25,7 @@ class ExemplarSettings(DetectorSettings):
     self_training_rounds: int = 2
     real_windows: int = 800  # cut from real images, for each stage that has any
     example_windows: int = 200  # cut around the examples, in the scenes that they were drawn in
-    min_labelled_score: float = 0.25  # a weaker proposal is not even checked when the scenes are first labelled
+    min_labelled_score: float = 0.25  # a weaker proposal is not even checked when the scenes are labelled
     sure_factor: float = 1.25  # a box that scores this many times the threshold is labelled as an object
     unsure_factor: float = 0.75  # below this many times it is background; between the two, nothing is learned
 
