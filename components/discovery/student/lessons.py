@@ -68,7 +68,7 @@ class Lessons:
         self.photos, self.pseudo_images = pictures[: len(photos)], pictures[len(photos) :]
         self.objects = [(photo, box) for photo in self.photos for box in photo.boxes if not box.crowd]
 
-    def examples(self) -> list[Example]:
+    def examples(self) -> Sequence[Example]:
         share = self.settings.pseudo_share if self.photos and self.pseudo_images else float(not self.photos)
         pseudo_views = round(share * self.settings.views)
         return [self._pseudo_view] * pseudo_views + [self._photo_view] * (self.settings.views - pseudo_views)

@@ -6,6 +6,7 @@ It is too small to learn from ten examples alone. `distil` gives it a larger det
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,7 +83,7 @@ class Student(Detector[StudentSettings]):
         backbone_rate = _BACKBONE_RATE_SHARE * self.settings.learning_rate
         backbone = [weight for weight in self.network.backbone.parameters() if weight.requires_grad]
         rest = [weight for name, weight in self.network.named_parameters() if not name.startswith("backbone.")]
-        groups = [{"params": backbone, "lr": backbone_rate}, {"params": rest}]
+        groups: list[dict[str, Any]] = [{"params": backbone, "lr": backbone_rate}, {"params": rest}]
         return torch.optim.AdamW(groups, lr=self.settings.learning_rate, weight_decay=0.05, fused=True)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
