@@ -184,3 +184,13 @@ def install_plugin(site):
         "my_models-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {target}\n",
     }
     return name, write(site, files) / source
+
+
+def official_weights(architecture):
+    """Random weights of a full-size baseline, under the names that its authors' code gives them."""
+    from camoflow.components.architectures import model_class
+    from camoflow.components.cod.baselines.official_names import official_name
+
+    model_type = model_class(architecture)
+    weights = model_type(model_type.Settings()).state_dict()
+    return {official_name(architecture, name): weight for name, weight in weights.items()}

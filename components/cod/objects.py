@@ -105,6 +105,12 @@ def as_prediction(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | Non
     """
     height, width = image.shape[:2]
     probabilities = probability_map(logits_hw, objects, (height, width))[0, 0].cpu().numpy()
+    return Prediction(map=cv2.convertScaleAbs(probabilities, alpha=255), boxes=boxes_in(image, logits_hw, objects))
+
+
+def boxes_in(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | None = None) -> tuple[Box, ...]:
+    """A box for each object. The arguments are those of `as_prediction`."""
+    height, width = image.shape[:2]
     if objects is None:
         # Labelling takes time for each pixel, and a small map is fine enough for boxes.
         side = min(_MAX_SIDE_FOR_BOXES, len(logits_hw))
@@ -112,8 +118,7 @@ def as_prediction(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | Non
         objects = ScoredObjects(
             masks_khw=object_masks(logits_hw), hidden_probabilities_k=logits_hw.new_ones(MAX_OBJECTS)
         )
-    boxes = _boxes_around(objects, logits_hw, width=width, height=height)
-    return Prediction(map=cv2.convertScaleAbs(probabilities, alpha=255), boxes=boxes)
+    return _boxes_around(objects, logits_hw, width=width, height=height)
 
 
 def _boxes_around(objects: ScoredObjects, logits_hw: Tensor, *, width: int, height: int) -> tuple[Box, ...]:

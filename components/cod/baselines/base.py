@@ -1,18 +1,27 @@
 """What the four published baselines share: a ResNet from timm, and their common blocks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
+import cv2
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from camoflow.components.blocks import conv_bn
+from camoflow.components.cod.objects import boxes_in
 from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings
+from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import require
-from camoflow.components.model import Batch
+from camoflow.components.imaging.images import Pixels
+from camoflow.components.model import Batch, Prediction
 from camoflow.components.nn.compilation import compiled
+from camoflow.components.nn.tensors import as_batch
 from camoflow.components.nn.timm_models import load_timm, timm_skeleton
 from camoflow.components.nn.weights import locate_weights
 
@@ -24,11 +33,15 @@ _EPOCHS_BEFORE_DECAY = 29
 @dataclass(frozen=True)
 class BaselineSettings(SegmenterSettings):
     backbone: str = "timm/resnet50.tv_in1k"
+    official_resizing: bool = True  # of images and maps, as in the authors' scripts
+    full_precision: bool = False  # predict in float32, even where the hardware has bfloat16
 
     def __post_init__(self) -> None:
         super().__post_init__()
         fits_backbone = self.input_side % _BACKBONE_STRIDE == 0 and self.input_side >= 2 * _BACKBONE_STRIDE
         require(fits_backbone, "input_side", self.input_side, "a multiple of 32, from 64")
+        is_possible = self.official_resizing or not self.full_precision
+        require(is_possible, "full_precision", self.full_precision, "false, as official_resizing is")
         require(self.batch_size > 1, "batch_size", self.batch_size, "at least 2, for batch normalisation")
 
 
@@ -42,6 +55,8 @@ class Baseline(Segmenter[SettingsType]):
     """
 
     thread_safe = True
+    settings_of_format_1 = MappingProxyType({"official_resizing": False})
+    aligns_corners = False  # when the official script resizes the logits to a photo's size
 
     def __init__(self, settings: SettingsType) -> None:
         super().__init__(settings)
@@ -64,6 +79,37 @@ class Baseline(Segmenter[SettingsType]):
         pixels, mask = self.tensors(batch)
         objective = self._compiled or self.objective
         return objective(pixels, mask, torch.full((), progress, device=self.device))
+
+    def squash(self, pixels: Pixels) -> Pixels:
+        if not self.settings.official_resizing:
+            return super().squash(pixels)
+        return self.official_squash(pixels)
+
+    def official_squash(self, pixels: Pixels) -> Pixels:
+        return resize_with_pillow(pixels, self.input_side, self.input_side)
+
+    def official_logits(self, images: Sequence[Pixels]) -> Tensor:
+        """Batch × 1 × side × side, for photos of any size."""
+        logits: Tensor = self(as_batch([self.squash(image) for image in images], self.device))
+        return logits
+
+    def official_map(self, logits_hw: Tensor, width: int, height: int) -> Pixels:
+        """Probabilities in 0-255. The scripts of SINet and C2FNet then stretch them, which is left to the metrics."""
+        size = (height, width)
+        resized = F.interpolate(logits_hw[None, None], size, mode="bilinear", align_corners=self.aligns_corners)
+        return cv2.convertScaleAbs(resized[0, 0].sigmoid().cpu().numpy(), alpha=255)
+
+    def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
+        if not self.settings.official_resizing:
+            return super().predict(images)
+        with nullcontext() if self.settings.full_precision else mixed_precision(self.device):
+            logits_bhw = self.official_logits(images)[:, 0].float()
+        predicted = []
+        for image, logits_hw in zip(images, logits_bhw, strict=True):
+            height, width = image.shape[:2]
+            probabilities = self.official_map(logits_hw, width, height)
+            predicted.append(Prediction(map=probabilities, boxes=boxes_in(image, logits_hw)))
+        return predicted
 
     def compile_training(self) -> None:
         self._compiled = compiled(self.objective, self.device)
@@ -116,6 +162,11 @@ def apply_each(modules: Iterable[nn.Module], features: Iterable[Tensor]) -> list
 def upsample(features: Tensor, factor: int = 2, align_corners: bool = False) -> Tensor:
     """`features`, enlarged bilinearly by `factor`."""
     return F.interpolate(features, scale_factor=factor, mode="bilinear", align_corners=align_corners)
+
+
+def resize_with_pillow(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Bilinearly, and averaging when it shrinks."""
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def compounding_decay(step: int, steps: int) -> float:

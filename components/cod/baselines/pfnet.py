@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from camoflow.components import blocks
 from camoflow.components.cod.baselines import base
-from camoflow.components.cod.baselines.base import Baseline, BaselineSettings, apply_each
+from camoflow.components.cod.baselines.base import Baseline, BaselineSettings, apply_each, resize_with_pillow
 from camoflow.components.cod.losses import at_size_of, bce_loss, boundary_weight, iou_loss, structure_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.imaging.images import Pixels
@@ -145,6 +145,9 @@ class Pfnet(Baseline[PfnetSettings]):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.logits_by_level(pixels)[-1]
+
+    def official_map(self, logits_hw: Tensor, width: int, height: int) -> Pixels:
+        return resize_with_pillow((255 * logits_hw.sigmoid()).byte().cpu().numpy(), width, height)
 
     def objective(self, pixels: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         positioning_logits, *focus_logits = self.logits_by_level(pixels)

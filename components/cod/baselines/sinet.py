@@ -70,6 +70,7 @@ class Sinet(Baseline[SinetSettings]):
     """A search finds the object roughly. Identification then looks again there, with its own copy of stages 3 and 4."""
 
     Settings = SinetSettings
+    aligns_corners = True
 
     def __init__(self, settings: SinetSettings) -> None:
         super().__init__(settings)

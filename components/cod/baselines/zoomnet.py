@@ -1,6 +1,7 @@
 """`zoomnet`: the mixed-scale triplet network (Pang et al., CVPR 2022)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from camoflow.components.cod.baselines.base import Baseline, BaselineSettings, a
 from camoflow.components.cod.losses import at_size_of, bce_loss
 from camoflow.components.cod.segmenter import flip_half
 from camoflow.components.imaging.images import Pixels
-from camoflow.components.nn.tensors import normalise
+from camoflow.components.nn.tensors import as_batch, normalise
 
 _WIDTH = 64
 _GROUPS = 6
@@ -136,6 +137,25 @@ class Zoomnet(Baseline[ZoomnetSettings]):
         large_image = normalise(pixels)
         main_image = F.interpolate(large_image, main_side, mode="bilinear")
         small_image = F.interpolate(large_image, main_side // 2, mode="bilinear")
+        return self.logits_of_scales(large_image, main_image, small_image)
+
+    def official_squash(self, pixels: Pixels) -> Pixels:
+        return cv2.resize(pixels, (self.input_side, self.input_side))
+
+    def official_logits(self, images: Sequence[Pixels]) -> Tensor:
+        """Each scale is made from the photo itself, without rounding."""
+        sides = (self.input_side, self.settings.input_side, self.settings.input_side // 2)
+        photos = (image.astype(np.float32) for image in images)
+        scales_by_photo = [[cv2.resize(photo, (side, side)) for side in sides] for photo in photos]
+        by_scale = zip(*scales_by_photo, strict=True)
+        return self.logits_of_scales(*(normalise(as_batch(of_scale, self.device)) for of_scale in by_scale))
+
+    def official_map(self, logits_hw: Tensor, width: int, height: int) -> Pixels:
+        probabilities = cv2.resize(logits_hw.sigmoid().cpu().numpy(), (width, height))
+        return (255 * probabilities).astype(np.uint8)
+
+    def logits_of_scales(self, large_image: Tensor, main_image: Tensor, small_image: Tensor) -> Tensor:
+        """For normalised images."""
         large = apply_each(self.compress, self.stages(large_image))
         main = apply_each(self.compress, self.stages(main_image))
         small = apply_each(self.compress, self.stages(small_image))
