@@ -11,7 +11,7 @@ from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device
 from camoflow.components.errors import require
 from camoflow.components.nn.weights import locate_weights
-from camoflow.components.reports.results import BASELINE, SALIENT, Cell, generated, headline_table
+from camoflow.components.reports.results import BASELINE, ITS_OWN_DATA, SALIENT, Cell, generated, headline_table
 from camoflow.components.reports.shortcut import verdicts
 from camoflow.components.reports.study_answers import camdiff_answer
 from camoflow.flows.execution.dask_cluster import open_cluster
@@ -23,7 +23,8 @@ from camoflow.flows.steps.generate_camdiff import generate_camdiff
 from camoflow.flows.steps.train import train
 from camoflow.flows.study.outside_scores import InceptionScore, inception_score_of, score_saved_maps
 from camoflow.flows.study.report import camdiff_report
-from camoflow.flows.study.study import Candidate, Study, StudyResult
+from camoflow.flows.study.study import Candidate, Study, StudyResult, check_registered
+from camoflow.flows.training.fine_tuning import open_start
 from camoflow.infra.workspace import Workspace, uses_store
 
 _WITH_SALIENT = "generated+salient"
@@ -46,19 +47,21 @@ class _StudyData:
 @uses_store
 @logged
 def camdiff_flow(workspace: Workspace, recipe: CamdiffRecipe) -> StudyResult:
-    step("check the recipe", check_recipe, recipe)
+    step("check the recipe", check_recipe, workspace, recipe)
     study = Study.begin(workspace, recipe)
 
     cells = []
     with open_cluster(recipe.workers, recipe.dask_address):
         data = _ingest_and_generate(study, recipe, training_seed=recipe.seeds[0])
-        for architecture, training_set, seed in product(recipe.models, recipe.chosen_training_sets, recipe.seeds):
+        trainings = product(recipe.chosen_models, recipe.chosen_training_sets, recipe.seeds)
+        for architecture, training_set, seed in trainings:
             name = _model_name(recipe, architecture, training_set, seed)
             model = _train(
                 study, recipe, data, architecture=architecture, training_set=training_set, seed=seed, name=name
             )
             scores = study.evaluate(model, data.tests, salient=data.salient_test)
             cells.append(Cell(_title(recipe, architecture), training_set, seed, scores.datasets, model, scores.run_id))
+        cells += study.score_registered(data.tests, ITS_OWN_DATA, salient=data.salient_test)
     cells += _score_saved_maps(workspace, recipe, data)
     inception = _inception_scores(workspace, recipe, data)
 
@@ -81,7 +84,7 @@ def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate
     fixed_variants = [
         _generate(study, f"{label}-validation", original, for_judging) for label, original in data.originals.items()
     ]
-    (architecture,) = recipe.models
+    (architecture,) = recipe.chosen_models
     model = _train(
         study,
         recipe,
@@ -100,16 +103,22 @@ def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate
     )
 
 
-def check_recipe(recipe: CamdiffRecipe, nightly: bool = False) -> None:
+def check_recipe(workspace: Workspace, recipe: CamdiffRecipe, nightly: bool = False) -> None:
     """A mistake in the last step should not wait for the first ones to finish."""
     if nightly:
-        require(len(recipe.models) == 1, "models", list(recipe.models), "exactly one, as a night trains one model")
+        architectures = list(recipe.chosen_models)
+        require(len(architectures) == 1, "models", architectures, "exactly one, as a night trains one model")
     choose_device(recipe.device)
     generation = dict(recipe.generate)
     generator, objects = generation.pop("generator", "diffusion"), generation.pop("objects", None)
     generator_settings(generator, has_objects=bool(objects), **generation)
-    for architecture, settings in recipe.models.items():
-        blank_model(architecture, settings or {}, task="masks")
+    for architecture, settings in recipe.chosen_models.items():
+        own_settings = {name: value for name, value in settings.items() if name != "start_from"}
+        if settings.get("start_from"):
+            open_start(workspace, settings["start_from"], architecture).settings_with(own_settings)
+        else:
+            blank_model(architecture, own_settings, task="masks")
+    check_registered(workspace, recipe, task="masks")
     if recipe.inception:
         locate_weights(recipe.inception, "inception")
     for folders in recipe.saved_maps.values():
@@ -173,7 +182,7 @@ def _train(
         device=recipe.device,
         processes=recipe.training_processes,
         leave_champion=leave_champion,
-        **(recipe.models[architecture] or {}),
+        **recipe.chosen_models[architecture],
     )
     return study.keep_model(trained)
 
@@ -186,7 +195,7 @@ def _score_saved_maps(workspace: Workspace, recipe: CamdiffRecipe, data: _StudyD
         for label, folder in folders.items():
             title = f"score {method} on {label}"
             scores[label] = step(title, score_saved_maps, workspace, folder, tests[label], salient=label == SALIENT)
-        cells.append(Cell(method, "its own data", 0, scores))
+        cells.append(Cell(method, ITS_OWN_DATA, 0, scores))
     return cells
 
 
@@ -205,7 +214,10 @@ def _model_name(recipe: CamdiffRecipe, architecture: str, training_set: str, see
 
 
 def _title(recipe: CamdiffRecipe, architecture: str) -> str:
-    """What tables call a model. One on another backbone than its own is marked so."""
+    """What tables call a model. One that starts from another model, or has another backbone, is marked so."""
+    settings = recipe.chosen_models[architecture]
+    if settings.get("start_from"):
+        return f"{architecture} from {Path(settings['start_from']).name}"
     own_backbone = model_class(architecture).Settings().backbone
-    backbone = (recipe.models[architecture] or {}).get("backbone", own_backbone)
+    backbone = settings.get("backbone", own_backbone)
     return architecture if backbone == own_backbone else f"{architecture} on {Path(backbone).name}"

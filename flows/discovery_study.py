@@ -22,7 +22,7 @@ from camoflow.flows.recipes.component_settings import blank_model, label_setting
 from camoflow.flows.recipes.recipe import DiscoveryRecipe, Trial
 from camoflow.flows.steps.distil import check_student, distil
 from camoflow.flows.study.report import discovery_report
-from camoflow.flows.study.study import Candidate, Ending, Study, StudyResult
+from camoflow.flows.study.study import Candidate, Ending, Study, StudyResult, check_registered
 from camoflow.flows.study.surveying import check_counting, survey
 from camoflow.infra.store.datasets import check_name
 from camoflow.infra.workspace import Workspace, uses_store
@@ -43,7 +43,7 @@ class _StudyData:
 @uses_store
 @logged
 def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult:
-    step("check the recipe", check_recipe, recipe)
+    step("check the recipe", check_recipe, workspace, recipe)
     study = Study.begin(workspace, recipe)
     data = _ingest(study, recipe)
     step("check the kinds", _check_kinds, workspace, recipe, data)
@@ -54,6 +54,7 @@ def discovery_flow(workspace: Workspace, recipe: DiscoveryRecipe) -> StudyResult
             comparisons[title] = []
             for row, trial in rows.items():
                 comparisons[title] += _run_trial(study, recipe, data, row, trial)
+        next(iter(comparisons.values())).extend(study.score_registered(data.tests, label=recipe.only_label))
 
     tables = [detection_table(title, cells) for title, cells in comparisons.items()] if data.tests else []
     answer = discovery_answer(comparisons, recipe.only_label)
@@ -112,11 +113,12 @@ def train_candidate(study: Study, recipe: DiscoveryRecipe, seed: int) -> Candida
     )
 
 
-def check_recipe(recipe: DiscoveryRecipe, nightly: bool = False) -> None:
+def check_recipe(workspace: Workspace, recipe: DiscoveryRecipe, nightly: bool = False) -> None:
     """A mistake in the last step should not wait for the first ones to finish."""
     if nightly:
         require(not recipe.comparisons, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
     choose_device(recipe.device)
+    check_registered(workspace, recipe, task="boxes")
     if recipe.distil is not False:
         check_name(f"{recipe.name}-small")
         check_student({name: value for name, value in recipe.distil_settings.items() if name != "max_scenes"})

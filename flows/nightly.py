@@ -117,7 +117,7 @@ def check_for_nights(workspace: Workspace, recipe: Recipe) -> None:
     if isinstance(recipe, CountRecipe):
         counting.check_recipe(workspace, recipe)
     else:
-        _job_of(recipe).check_recipe(recipe, nightly=True)
+        _job_of(recipe).check_recipe(workspace, recipe, nightly=True)
 
 
 def parse_date(text: str) -> Date:

@@ -17,6 +17,7 @@ from camoflow.components.scoring.evaluation import DatasetScores
 BASELINE = "original"
 GENERATED = "generated"
 WITH_SALIENT = "generated+salient"
+ITS_OWN_DATA = "its own data"  # of a model that the study did not train
 # The test set of real salient photos
 SALIENT = "salient"
 
@@ -25,6 +26,7 @@ FLAGGED_NOTE = (
     "A model should find hidden objects and flag nothing else."
 )
 
+_UNCHECKED_MARK = "†"
 _DETECTION_METRICS = ("ap50", "ap", "recall", "corloc_all", "corloc_multi", "miou", "corloc_single", "count_error")
 _DETECTION_COUNTS = ("hits", "misses", "false_alarms")
 
@@ -84,12 +86,14 @@ def mean_total(seeds: Sequence[Cell], dataset: str, count: str) -> float:
 
 def figure(seeds: Sequence[Cell], dataset: str, metric: str, all_images: bool = False) -> str:
     """The mean over seeds, with their standard deviation if there are several."""
+    of_seeds = _scores_on(seeds, dataset)
+    is_marked = not all_images and any(map(_is_all_unchecked, of_seeds))
     values = []
-    for scores in _scores_on(seeds, dataset):
-        metrics = scores.all_images.metrics if all_images else scores.metrics
+    for scores in of_seeds:
+        metrics = scores.all_images.metrics if all_images or is_marked else scores.metrics
         if metric in metrics:
             values.append(metrics[metric])
-    return _mean_and_spread(values)
+    return _mean_and_spread(values) + (_UNCHECKED_MARK if is_marked and values else "")
 
 
 def headline_table(cells: Sequence[Cell], tests: Sequence[str]) -> Table:
@@ -158,6 +162,10 @@ def _mean_and_spread(values: Sequence[float]) -> str:
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"
 
 
+def _is_all_unchecked(scores: DatasetScores) -> bool:
+    return bool(scores.unchecked) and not scores.images
+
+
 def _scores_on(seeds: Sequence[Cell], dataset: str) -> list[DatasetScores]:
     return [cell.datasets[dataset] for cell in seeds if dataset in cell.datasets]
 
@@ -167,11 +175,14 @@ def _caveats(cells: Sequence[Cell]) -> str:
     text = " ± is the spread over seeds." if len(by_row(cells)) < len(cells) else ""
     left_out = []
     for dataset in cells[0].datasets:
-        counts = {len(scores.leaked) + len(scores.unchecked) for scores in _scores_on(cells, dataset)}
-        if max(counts):
+        checked = [scores for scores in _scores_on(cells, dataset) if not _is_all_unchecked(scores)]
+        counts = {len(scores.leaked) + len(scores.unchecked) for scores in checked}
+        if any(counts):
             left_out.append(f"{'up to ' if len(counts) > 1 else ''}{max(counts)} of {dataset}")
     if left_out:
         text += f" Photos that training may have seen are left out: {listed(left_out)}."
+    if any(_is_all_unchecked(scores) for cell in cells for scores in cell.datasets.values()):
+        text += f" {_UNCHECKED_MARK} is over all photos, as there is no record of which ones the model trained on."
     for dataset in cells[0].datasets:
         unscored = sorted({kind for scores in _scores_on(cells, dataset) for kind in scores.unscored_classes})
         if unscored:

@@ -44,13 +44,21 @@ class Anchor:
         path = self._path(source)
         return str(path.resolve()) if path.exists() or source.startswith((".", "/", "~")) else source
 
+    def model(self, source: str) -> str:
+        """Absolute, unless it could be a registered model's name. A folder of that name is no model."""
+        return source if self._path(source).is_dir() else self.weights(source)
+
     def each(self, sources: dict[str, str]) -> dict[str, str]:
         return {name: self.data(source) for name, source in sources.items()}
 
     def settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         given = {name: str(value) for name, value in settings.items() if value not in (None, "", "scratch")}
         anchored = {name: self.weights(given[name]) for name in _WEIGHTS if name in given}
-        return settings | anchored | ({"objects": self.data(given["objects"])} if "objects" in given else {})
+        if "objects" in given:
+            anchored["objects"] = self.data(given["objects"])
+        if "start_from" in given:
+            anchored["start_from"] = self.model(given["start_from"])
+        return settings | anchored
 
     def _path(self, source: str) -> Path:
         if any(character < " " for character in source):

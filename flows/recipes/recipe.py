@@ -22,6 +22,7 @@ class Recipe:
     name: str
     test: dict[str, str] = field(default_factory=dict)
     models: dict[str, Settings | None] = field(default_factory=dict)
+    registered: tuple[str, ...] = ()  # finished models, each of which is scored as a row
     seeds: tuple[int, ...] = (0,)
     device: str = "auto"
     browse: bool = True
@@ -48,19 +49,18 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class CamdiffRecipe(Recipe):
-    train: str | tuple[str, ...]
+    train: str | tuple[str, ...] = ()
     generate: Settings = field(default_factory=dict)
     salient_train: str | None = None
     salient_test: str | None = None
-    models: dict[str, Settings | None] = field(default_factory=lambda: {"dinocod": None})
     training_sets: tuple[str, ...] = ()  # empty means every one that the data allows
     saved_maps: dict[str, dict[str, str]] = field(default_factory=dict)  # method → test set → folder
     inception: str | None = None  # the weights for the Inception Score, if it is wanted
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for setting in ("train", "test", "models"):
-            require(bool(getattr(self, setting)), setting, getattr(self, setting), "at least one entry")
+        require(bool(self.train) or not self.chosen_models, "train", self.train or None, "data to train on")
+        require(bool(self.test), "test", self.test, "at least one entry")
         for training_set in self.training_sets:
             if training_set not in TRAINING_SETS:
                 raise unknown("training set", training_set, TRAINING_SETS)
@@ -72,6 +72,12 @@ class CamdiffRecipe(Recipe):
         for test in chain.from_iterable(self.saved_maps.values()):
             if test not in scored:
                 raise unknown("test set for saved_maps called", test, scored)
+
+    @property
+    def chosen_models(self) -> dict[str, Settings]:
+        """Those to train. A recipe that names only finished models trains none."""
+        models = self.models or ({} if self.registered else {"dinocod": None})
+        return {architecture: settings or {} for architecture, settings in models.items()}
 
     @property
     def training_sources(self) -> dict[str, str]:
@@ -125,11 +131,11 @@ class CountRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for setting in ("test", "models"):
+        for setting in ("test", "models", "registered"):
             require(not getattr(self, setting), setting, getattr(self, setting), "none, as this job trains nothing")
 
     def anchored(self, anchor: Anchor) -> Self:
-        return replace(super().anchored(anchor), model=anchor.weights(self.model), count=self.count.anchored(anchor))
+        return replace(super().anchored(anchor), model=anchor.model(self.model), count=self.count.anchored(anchor))
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ def train(
     device: str = "auto",
     processes: int = 1,
     *,
+    start_from: Source | None = None,
     leave_champion: bool = False,
     **settings: Any,
 ) -> Trained:
@@ -46,6 +47,7 @@ def train(
         seed: Seeds every random choice.
         device: "auto", "cpu", "cuda" or "cuda:1".
         processes: How many processes or GPUs share each batch. `accelerate launch` works too.
+        start_from: A camouflage model of this architecture, or its file, to fine-tune. Its settings are the defaults.
         leave_champion: If the name has a champion, leave it without a comparison.
         settings: The fields of the architecture's `Settings`. A detector's `label` says which boxes it learns, and
             a list names several kinds. Pseudo data needs none.
@@ -59,7 +61,7 @@ def train(
     if not is_launched:  # or the processes might not agree on what is rejected
         collect_reviews(workspace, start_database=False)
     arguments: dict[str, Any] = {"architecture": architecture, "seed": seed, "device": device, "settings": settings}
-    plan = plan_training(workspace, data=data, salient=salient, **arguments)
+    plan = plan_training(workspace, data=data, salient=salient, start_from=start_from, **arguments)
     registry = Registry(Tracker(workspace))
     if rank_in_group() > 0:
         join_training(registry, plan)
@@ -72,6 +74,7 @@ def train(
         if run is None and processes > 1:
             arguments["data"] = {given.label: given.entry.reference for given in plan.data}
             arguments["salient"] = {given.label: given.entry.reference for given in plan.salient}
+            arguments["start_from"] = plan.start and plan.start.source
             run_group(workspace, rank.__name__, processes, arguments | {"name": name})
             run = finished_run(registry, plan.task, plan.key)
         if run is None:

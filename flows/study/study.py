@@ -10,8 +10,9 @@ from typing import Any, Self
 from prefect.artifacts import create_markdown_artifact
 
 from camoflow.components.datasets.label_names import Labels
+from camoflow.components.errors import CamoflowError, require
 from camoflow.components.reports.answers import dataset_answer
-from camoflow.components.reports.results import Cell
+from camoflow.components.reports.results import ITS_OWN_DATA, Cell
 from camoflow.components.reports.tables import Table
 from camoflow.components.support.progress import detail_log
 from camoflow.flows.execution.prefect_tasks import step
@@ -112,6 +113,15 @@ class Study:
             detail_log.info("%s on %s: %s", evaluation.model, test, dataset_answer(scores, evaluation.label))
         return evaluation
 
+    def score_registered(self, tests: Mapping[str, str], training_set: str = "", **options: Any) -> list[Cell]:
+        """A cell for each of the finished models that the recipe names. `options` go to `evaluate`."""
+        cells = []
+        for name in self.recipe.registered:
+            evaluation = self.evaluate(Registry(Tracker(self.workspace)).find(name).reference, tests, **options)
+            seed = self.recipe.seeds[0]
+            cells.append(Cell(name, training_set, seed, evaluation.datasets, evaluation.model, evaluation.run_id))
+        return cells
+
     def summarise(
         self, verdicts: Sequence[str], tables: Sequence[Table], models: Sequence[str], evaluations: Mapping[str, str]
     ) -> None:
@@ -169,6 +179,8 @@ class Study:
         """A study's models have long names that differ only at the end."""
         registry = Registry(Tracker(self.workspace))
         for cell in cells:
+            if cell.training_set in ("", ITS_OWN_DATA) and cell.method in self.recipe.registered:
+                continue  # its runs are not this study's
             model = registry.find(cell.model) if cell.model else None
             title = cell.training_set or cell.method
             if len(self.recipe.seeds) > 1:
@@ -178,6 +190,15 @@ class Study:
                 registry.run_of(model).rename(title, *details, model.reference)
             if cell.run_id:
                 Run(registry.client, cell.run_id).rename(title, *details, cell.model or self.recipe.name)
+
+
+def check_registered(workspace: Workspace, recipe: Recipe, *, task: str) -> None:
+    """The finished models that the recipe names must exist, and do the job's `task`."""
+    require(bool(recipe.test) or not recipe.registered, "test", None, "data to score the registered models on")
+    for name in recipe.registered:
+        model = Registry(Tracker(workspace)).find(name)
+        if model.task != task:
+            raise CamoflowError(f"{name} predicts {model.task}, and this job needs a model that predicts {task}.")
 
 
 def _load_into_fiftyone(workspace: Workspace, data: str, models: Sequence[str], label: str | None, device: str) -> None:

@@ -21,8 +21,10 @@ from camoflow.components.support.hashing import digest
 from camoflow.components.support.source_code import code_fingerprint
 from camoflow.components.training.loop import fit
 from camoflow.flows.inputs.data import Data, Sources, open_all
+from camoflow.flows.inputs.ingestion import Source
 from camoflow.flows.inputs.publishing import rejected
 from camoflow.flows.recipes.component_settings import blank_model, label_settings
+from camoflow.flows.training.fine_tuning import Start, open_start
 from camoflow.infra.store.manifest import version_of
 from camoflow.infra.workspace import Workspace
 
@@ -33,7 +35,7 @@ class Teaching:
 
     teacher: str
     scenes: Data  # the stored scenes, with a dataset of those that the teacher has labelled
-    seen: Sequence[Sample]  # by the teacher. A test photo among them is no fair test of the student either.
+    seen: Sequence[Sample]  # by the teacher
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +46,17 @@ class TrainingPlan:
     data: list[Data]
     salient: list[Data]  # one dataset, or none
     teaching: Teaching | None
+    start: Start | None
     seed: int
     device: torch.device
     key: str  # a finished run with this key has the same result
+
+    @property
+    def seen_by_others(self) -> Sequence[Sample]:
+        """What its teacher or its starting point learned from. Those photos are no fair test of it either."""
+        if self.start:
+            return self.start.model.seen
+        return self.teaching.seen if self.teaching else ()
 
     def prepare(self, workspace: Workspace) -> tuple[Model[Any], TrainingData]:
         """A model that is ready to train, and its data, split into training and validation."""
@@ -55,7 +65,10 @@ class TrainingPlan:
         labelled = [*self.data, self.teaching.scenes] if self.teaching else self.data
         training_data = split_for_training([given.dataset for given in labelled], negatives, blobs)
         blobs.prefetch(training_data.seen)
-        model = new_model(self.architecture, self.settings, self.device, self.seed)
+        if self.start:
+            model = self.start.new_model(self.settings, self.seed).placed_on(self.device)
+        else:
+            model = new_model(self.architecture, self.settings, self.device, self.seed)
         model.feature_cache = workspace.cache("features")
         return model, training_data
 
@@ -70,6 +83,7 @@ def plan_training(
     device: str,
     settings: Mapping[str, Any],
     teaching: Teaching | None = None,
+    start_from: Source | None = None,
 ) -> TrainingPlan:
     """Check the arguments of `train`, and open its data without what people have rejected."""
     given_labels = as_labels(settings.get("label")) or as_labels(settings.get("kinds"))
@@ -77,7 +91,8 @@ def plan_training(
     settings = {name: value for name, value in settings.items() if name not in ("label", "kinds")}
     if given_labels:
         settings |= label_settings(architecture, given_labels)
-    model = blank_model(architecture, settings)
+    start = open_start(workspace, start_from, architecture) if start_from else None
+    model = start.new_model(start.settings_with(settings)) if start else blank_model(architecture, settings)
     if not model.needs_training:
         raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
     own_device = _device_of_this_process(device)
@@ -97,7 +112,7 @@ def plan_training(
     key = digest(
         architecture_fingerprint(architecture),
         code_fingerprint(fit),
-        model.settings_fingerprint(),
+        start.fingerprint_with(model.settings) if start else model.settings_fingerprint(),
         seed,
         [version_of(given.dataset) for given in datasets],
         [version_of(given.dataset) for given in salient_datasets],
@@ -110,6 +125,7 @@ def plan_training(
         data=datasets,
         salient=salient_datasets,
         teaching=teaching,
+        start=start,
         seed=seed,
         device=own_device,
         key=key,

@@ -88,6 +88,7 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
         "data": " + ".join(given.label for given in plan.data),
         "salient": "".join(given.label for given in plan.salient),
         **({"teacher": plan.teaching.teacher} if plan.teaching else {}),
+        **({"start_from": plan.start.model.reference} if plan.start else {}),
         "training_samples": len(data.train),
         "validation_samples": len(data.validation),
         "seed": plan.seed,
@@ -100,8 +101,7 @@ def _parameters(plan: TrainingPlan, data: TrainingData) -> dict[str, object]:
 def _seen(plan: TrainingPlan, data: TrainingData) -> list[Sample]:
     seen = data.seen
     own_images = {sample.image for sample in seen}
-    inherited = plan.teaching.seen if plan.teaching else ()
-    return [*seen, *(sample for sample in inherited if sample.image not in own_images)]
+    return [*seen, *(sample for sample in plan.seen_by_others if sample.image not in own_images)]
 
 
 def _log_epoch(run: Run, epoch: int, figures: dict[str, float]) -> None:

@@ -102,7 +102,7 @@ def test_an_architecture_for_one_kind_is_refused_before_any_work(workspace, subf
     changes = {"label": ["bottle", "ball"], "preset": "paper", "models": {"odr": tiny.settings("odr")}}
     recipe = read_recipe(discovery_recipe(tmp_path / "recipe.yaml", drawn, tiny, **changes))
     with pytest.raises(CamoflowError, match="odr cannot tell kinds apart"):
-        check_recipe(recipe)
+        check_recipe(workspace, recipe)
 
 
 def test_an_example_that_cannot_be_cut_out_is_named_and_too_many_stop_the_work(workspace, subfolders, drawn, tmp_path):

@@ -41,6 +41,7 @@ def train(
     name: options.Name,
     salient: options.Salient = None,
     label: options.Labels = None,
+    start_from: Annotated[str | None, Option(metavar="MODEL", help="Fine-tune this camouflage model.")] = None,
     processes: Annotated[int, Option(help="Share each batch between this many processes or GPUs.")] = 1,
     epochs: Annotated[int | None, Option(help="By default the architecture's own.")] = None,
     seed: options.Seed = 0,
@@ -50,7 +51,7 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, log the run to MLflow and register the result."""
-    settings = options.settings_from(pairs, label=label, epochs=epochs, backbone=backbone)
+    settings = options.settings_from(pairs, label=label, epochs=epochs, backbone=backbone, start_from=start_from)
     report(
         json,
         lambda: camoflow.train(
@@ -167,13 +168,21 @@ def export_model(
 
 @command
 def import_model(
-    file: Annotated[str, Argument(metavar="FILE", help="A .camoflow file that `export-model` wrote.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A .camoflow file, or an author's .pth checkpoint.")],
     name: options.Name,
+    architecture: Annotated[str | None, Option(help="Of a .pth file: sinet, pfnet, c2fnet or zoomnet.")] = None,
+    trained_on: Annotated[
+        list[str] | None, Option(metavar="DATA", help="Its training photos, to check for leaks. Repeat it for more.")
+    ] = None,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Register the model in a file."""
-    report(json, lambda: camoflow.import_model(file, name, device), show_imported)
+    report(
+        json,
+        lambda: camoflow.import_model(file, name, device, architecture=architecture, trained_on=trained_on),
+        show_imported,
+    )
 
 
 @command

@@ -111,6 +111,7 @@ def show_imported(imported: "Imported") -> None:
     say(f"{work}: the {imported.architecture} model is registered as {imported.reference}.")
     if not imported.knows_training_photos:
         say("It has no record of its training photos, so `evaluate` cannot check for leaks.")
+        say("If you have those photos, import it again with --trained-on.")
     show_comparison(imported.comparison, imported.reference)
 
 
