@@ -14,6 +14,7 @@ CONFIG_ONLY = ("config.json",)
 ALL_CONFIGS = ("*.json", "*.txt")  # with those of tokenisers, image processors and schedulers
 # In the order in which the libraries look for them.
 _WEIGHT_NAMES = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "*.bin")
+_MAX_HUB_TIMEOUT = 86_400  # seconds. People set years to mean "never", which overflows in the hub's HTTP client.
 _SAVING_NOTES = ("_name_or_path", "transformers_version", "_diffusers_version")  # they change with every new save
 
 
@@ -128,10 +129,11 @@ def _config_content(config: Path) -> object:
 
 @cache
 def _download(source: str, files: tuple[str, ...]) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _MAX_HUB_TIMEOUT)
     hub_id, _, revision = source.partition("@")
     folder = Path(snapshot_download(hub_id, revision=revision or None, allow_patterns=list(files)))
     if _lacks_weights(folder, files):
