@@ -11,7 +11,7 @@ COARSEST_STRIDE = 32  # of the backbone, so every input's sides are multiples of
 @dataclass(frozen=True)
 class StudentSettings(DetectorSettings):
     backbone: str = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-    epochs: int = 5
+    epochs: int = 8
     batch_size: int = 16
     learning_rate: float = 3e-3
     views: int = 4000  # in each epoch
