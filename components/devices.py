@@ -9,7 +9,7 @@ import torch
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.progress import track
-from camoflow.components.support.threads import Item, Result, batches, in_threads
+from camoflow.components.support.threads import batches, in_threads
 
 _GPU_BATCH = 16
 _MAX_LANES = 4  # a lane is a thread that runs a network, and each holds a whole image's activations
@@ -49,7 +49,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) == torch.bfloat16)
 
 
-def on_device(
+def on_device[Item, Result](
     work: Callable[[list[Item]], Iterable[Result]], items: Iterable[Item], device: torch.device, in_lanes: bool = True
 ) -> Iterator[Result]:
     """Run a network over many items, without gradients, in the way that suits the device.
@@ -88,7 +88,7 @@ def on_device(
             torch.set_num_threads(threads)  # new threads start with the count that was set last
 
 
-def each_on_device(
+def each_on_device[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device, description: str
 ) -> Iterator[Result]:
     """`on_device` for `work` that takes one item at a time, with a progress bar called `description`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -63,10 +63,7 @@ class Stage:
     validates: bool = True  # False if `validate` cannot see what it trains; it then keeps its last epoch
 
 
-SettingsType = TypeVar("SettingsType", bound=ModelSettings)
-
-
-class Model(nn.Module, Generic[SettingsType]):
+class Model[SettingsType: ModelSettings](nn.Module):
     """The base of every model.
 
     Construction is cheap and leaves the weights random. `load_pretrained` or a checkpoint fills them.

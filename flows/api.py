@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 
-from camoflow.infra.workspace import Arguments, Result, Step, Workspace
+from camoflow.infra.workspace import Step, Workspace
 
 
-def in_current_workspace(step: Step[Arguments, Result]) -> Callable[Arguments, Result]:
+def in_current_workspace[**Arguments, Result](step: Step[Arguments, Result]) -> Callable[Arguments, Result]:
     """`step` without its first argument: each call looks the workspace up, and passes it on."""
 
     @wraps(step)

@@ -6,16 +6,13 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from camoflow.infra.store.blobs import RemoteBlobs, StoredBlobs
 from camoflow.infra.store.cache import cache_limit, trim
 from camoflow.infra.store.datasets import Store
 from camoflow.infra.store.leases import working
 from camoflow.infra.store.locations import is_remote, open_storage
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 FOLDER_NAME = ".camoflow"
 
@@ -89,10 +86,10 @@ class Workspace:
         return f"the workspace {self.root}" if self.holds_its_store else f"the store {self.store_location}"
 
 
-Step = Callable[Concatenate[Workspace, Arguments], Result]
+type Step[**Arguments, Result] = Callable[Concatenate[Workspace, Arguments], Result]
 
 
-def uses_store(step: Step[Arguments, Result]) -> Step[Arguments, Result]:
+def uses_store[**Arguments, Result](step: Step[Arguments, Result]) -> Step[Arguments, Result]:
     """While `step` runs, `gc` deletes nothing."""
 
     @wraps(step)
@@ -103,7 +100,7 @@ def uses_store(step: Step[Arguments, Result]) -> Step[Arguments, Result]:
     return leased
 
 
-def reads_store(step: Step[Arguments, Result]) -> Step[Arguments, Result]:
+def reads_store[**Arguments, Result](step: Step[Arguments, Result]) -> Step[Arguments, Result]:
     """`uses_store` for a step that must not create a workspace just to find it empty."""
 
     @wraps(step)

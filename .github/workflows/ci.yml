@@ -24,7 +24,7 @@ jobs:
           fetch-depth: 0  # one test opens a workspace that an earlier release makes
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface

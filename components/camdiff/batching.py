@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,8 +14,6 @@ from camoflow.components.camdiff.candidates import Candidate, JobProgress, Plann
 from camoflow.components.camdiff.generation import Result
 
 log = logging.getLogger(__name__)
-
-Output = TypeVar("Output")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +78,7 @@ class BatchScheduler:
         size = min(len(self._queue), self.batch_size)
         return [self._queue.popleft() for _ in range(size)]
 
-    def _unless_out_of_memory(self, work: Callable[[], Output], batch: list[Candidate]) -> Output | None:
+    def _unless_out_of_memory[Output](self, work: Callable[[], Output], batch: list[Candidate]) -> Output | None:
         """None if the device ran out of memory. The batch is then back in the queue, to be done in halves."""
         try:
             return work()

@@ -155,7 +155,7 @@ class PasteGenerator:
             height, width = self._sprite_of(donor).shape[:2]
             return abs(math.log(width / height * region_height / region_width))
 
-        two_donors: list[Sample] = [pool[index] for index in rng.integers(len(pool), size=2)]
+        two_donors: list[Sample] = [pool[index] for index in rng.integers(len(pool), size=2).tolist()]
         return min(two_donors, key=aspect_mismatch)
 
     def _load_sprite(self, donor: Sample) -> Pixels:

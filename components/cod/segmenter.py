@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,10 +34,7 @@ class SegmenterSettings(ModelSettings):
         require_between(self, input_side=(28, 2048))
 
 
-SettingsType = TypeVar("SettingsType", bound=SegmenterSettings)
-
-
-class Segmenter(Model[SettingsType]):
+class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
     """A model that predicts a mask. A subclass gives `forward` and `loss`.
 
     `forward` takes batch × RGB × `input_side` × `input_side` in 0-255. It returns logits as batch × 1 × any square.

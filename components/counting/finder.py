@@ -13,7 +13,7 @@ from camoflow.components.scoring.thresholds import kept_at, threshold_of
 
 if TYPE_CHECKING:  # torch is loaded only if there is something new to count
     from camoflow.components.model import Model
-    from camoflow.components.survey.running import Picture
+    from camoflow.components.survey.running import HasPixels
 
 _WEAK_SHARE = 0.5  # of the threshold: a box that scores less cannot even continue a track
 _SAME_THING = 0.7  # the IoU above which a box only repeats a better one, perhaps as another kind
@@ -31,7 +31,7 @@ class Finder:
     def _model(self) -> "Model[Any]":
         return self.load()
 
-    def boxes_in(self, pictures: Iterable["Picture"]) -> Iterator[tuple["Picture", tuple[Box, ...]]]:
+    def boxes_in[Picture: "HasPixels"](self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, tuple[Box, ...]]]:
         """Each picture with its boxes, in order."""
         from camoflow.components.survey.running import with_predictions
 

@@ -25,7 +25,7 @@ from camoflow.components.imaging.location import (
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.imaging.video import open_video
 from camoflow.components.support.progress import track
-from camoflow.components.support.threads import Result, in_threads
+from camoflow.components.support.threads import in_threads
 
 _STILL_CHANGING = "it changed while it was read, as a file does that is being copied; the next run counts it"
 
@@ -60,7 +60,7 @@ class FootageCounter:
             if footage := self._attempt(self._video_footage, fingerprint, file):
                 yield footage
 
-    def _attempt(
+    def _attempt[Result](
         self, read: Callable[[str, FootageFile], Result], fingerprint: str, file: FootageFile
     ) -> Result | None:
         try:

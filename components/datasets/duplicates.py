@@ -197,8 +197,8 @@ def _shrunk(grey: Pixels) -> Pixels:
 
 def _unit_vectors(samples: Sequence[Sample]) -> Floats:
     thumbprints = [sample.thumbprint for sample in samples]
-    vectors = np.frombuffer(b"".join(map(base64.b64decode, thumbprints)), np.int8).astype(np.float32)
-    vectors = vectors.reshape(len(thumbprints), _FREQUENCIES**2)
+    values = np.frombuffer(b"".join(map(base64.b64decode, thumbprints)), np.int8)
+    vectors = values.astype(np.float32).reshape(len(thumbprints), _FREQUENCIES**2)
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1))
 
 

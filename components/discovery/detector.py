@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -31,10 +31,7 @@ class DetectorSettings(ModelSettings):
         return self.kinds or (self.label,)
 
 
-SettingsType = TypeVar("SettingsType", bound=DetectorSettings)
-
-
-class Detector(Model[SettingsType]):
+class Detector[SettingsType: DetectorSettings](Model[SettingsType]):
     """The base of every model that finds boxes. A subclass gives `detect`, and `examples` and `loss` if it trains."""
 
     task = "boxes"

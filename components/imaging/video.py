@@ -68,7 +68,7 @@ def open_video(file: Path, notes: dict[str, str] | None = None) -> Iterator["Vid
     with ExitStack() as opened:
         with _as_unreadable():
             source = opened.enter_context(file.open("rb"))
-            container = opened.enter_context(av.open(source, "r", options=_OPTIONS, metadata_errors="ignore"))
+            container = opened.enter_context(av.open(source, "r", options=_OPTIONS))
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise UnreadableImage("it holds no pictures")

@@ -57,7 +57,7 @@ def weighted_f(prediction: Pixels, truth: Mask, values: Floats, background_error
 
     # A false alarm weighs 2 less a discount that halves with distance. This is done in place, as fresh memory for a
     # large photo costs more than the arithmetic.
-    exponent = np.minimum(distance, _REACH, out=distance)
+    exponent: Floats = np.minimum(distance, _REACH, out=distance)
     exponent *= np.float32(-np.log(2) / _HALVING_DISTANCE)
     stretched *= cv2.exp(exponent, dst=exponent)
     discount = cv2.mean(stretched, mask=outside)[0] * np.count_nonzero(outside)

@@ -75,7 +75,7 @@ class ObjectFinder:
             for _ in range(probes_per_scene):
                 object_patches += self._probe(scene, rng)
             patches = self._finest_features(scene.pixels).flatten(1).T
-            chosen = rng.integers(len(patches), size=_PATCHES_PER_SCENE)
+            chosen = rng.integers(len(patches), size=_PATCHES_PER_SCENE).tolist()
             scene_patches.append(patches[chosen].float())
         return torch.cat(object_patches), torch.cat(scene_patches)
 
@@ -89,7 +89,7 @@ class ObjectFinder:
         for mask, _ in probe.objects:
             cover = cv2.resize(mask.astype(np.float32), grid, interpolation=cv2.INTER_AREA).ravel()
             well_covered = np.flatnonzero(cover >= _MIN_COVER * cover.max())
-            object_patches.append(patches[rng.choice(well_covered, _PATCHES_PER_OBJECT)])
+            object_patches.append(patches[rng.choice(well_covered, _PATCHES_PER_OBJECT).tolist()])
         return object_patches
 
     def _finest_features(self, image: Pixels) -> Tensor:

@@ -153,4 +153,4 @@ def _span(mask: Mask) -> float:
 
 
 def _iou(mask: Mask, other: Mask) -> float:
-    return float((mask & other).sum() / max((mask | other).sum(), 1))
+    return int((mask & other).sum()) / max(int((mask | other).sum()), 1)

@@ -166,7 +166,7 @@ def _best_row(rows: Sequence[Sequence[Cell]], label: str | None) -> str:
     if not photos:
         return "The rows cannot be ranked: no test photo is left that none of them trained on."
     totals = [sum(of_row[photo] for photo in photos) for of_row in errors]
-    first, second = np.argsort(totals, kind="stable")[:2]
+    first, second = np.argsort(totals, kind="stable")[:2].tolist()
     best, runner_up = rows[first], rows[second]
     best_name, runner_up_name = f"“{best[0].method}”", f"“{runner_up[0].method}”"
     fewest, next_fewest = count_of(totals[first], "error"), count_of(totals[second], "error")

@@ -64,7 +64,7 @@ def _labelled_objects_flagged(flagged: Mask, mask: Mask) -> list[bool]:
     if not mask.any():
         return []
     count, pieces = cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8))
-    piece_of_pixel = pieces[mask]
+    piece_of_pixel = pieces[mask].astype(np.intp)
     sizes = np.bincount(piece_of_pixel, minlength=count)
     flagged_sizes = np.bincount(piece_of_pixel[flagged[mask]], minlength=count)
     is_object = sizes >= _FRAGMENT * sizes.max()

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from camoflow.components.datasets.ingest.layout import maps_by_name, recognise_masks
 from camoflow.components.datasets.ingest.listing import files_at, list_files
@@ -16,8 +15,6 @@ from camoflow.components.metrics.masks import MaskScore, at_mask_size, per_image
 from camoflow.components.scoring.scored import Scored, sets_by_folder
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import FAR_AHEAD, in_threads
-
-Decoded = TypeVar("Decoded")
 
 
 def score_folders(predictions: Path, truth: Path) -> Scored:
@@ -99,7 +96,7 @@ def pair_by_name(names: Iterable[str], files: dict[str, str]) -> dict[str, str]:
     return paired
 
 
-def _decoded(file: Path, decode: Callable[[bytes], Decoded]) -> Decoded:
+def _decoded[Decoded](file: Path, decode: Callable[[bytes], Decoded]) -> Decoded:
     try:
         return decode(read_source(file))
     except UnreadableImage as error:

@@ -5,12 +5,11 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import numpy as np
 
-Item = TypeVar("Item")
 
 _SEED_HEX_DIGITS = 12  # 48 bits survive JSON readers that parse every number as a double
 
@@ -43,7 +42,7 @@ def fraction_from(*parts: object) -> float:
     return seed_from(*parts) / seed_count
 
 
-def pick(items: Sequence[Item], rng: "np.random.Generator") -> Item:
+def pick[Item](items: Sequence[Item], rng: "np.random.Generator") -> Item:
     """One of the items at random. Unlike `rng.choice`, this does not turn them into an array."""
     return items[int(rng.integers(len(items)))]
 

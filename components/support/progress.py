@@ -7,11 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +53,7 @@ def begin_stage(title: str) -> None:
         log.info("Stage %d of %d: %s", number, count, title)
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, and show progress and time left.
 
     Quick work shows nothing, and a log gets a line now and then.

@@ -1,19 +1,15 @@
 """Work on samples, saved in shards, so that a killed run resumes and a rerun does only what is new."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import batches
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+type Work[Job, Result] = Callable[[Sequence[Job]], Iterable[Result]]  # one result per job, in order
 
 
-Work = Callable[[Sequence[Job]], Iterable[Result]]  # one result per job, in order
-
-
-class Journal(Protocol[Result]):
+class Journal[Result](Protocol):
     """Where finished results are kept between runs."""
 
     def load(self, keys: Collection[str]) -> dict[str, Result]:
@@ -23,7 +19,7 @@ class Journal(Protocol[Result]):
         """Keep these results, by their keys."""
 
 
-def run_in_shards(
+def run_in_shards[Job, Result](
     jobs: Mapping[str, Job],
     work: Work[Job, Result],
     journal: Journal[Result] | None,
@@ -55,7 +51,7 @@ def run_in_shards(
     return [results[key] for key in jobs], reused
 
 
-def remembered(journal: Journal[Result], key: str, make: Callable[[], Result]) -> Result:
+def remembered[Result](journal: Journal[Result], key: str, make: Callable[[], Result]) -> Result:
     """The result that the journal holds under `key`. If it holds none, `make` is called and its result is saved."""
     saved = journal.load([key])
     if key in saved:

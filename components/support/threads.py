@@ -5,14 +5,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import cv2
 
 from camoflow.components.errors import require
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_CORES = 16
 # A value for `ahead` where results are small, so that one huge image does not leave the other threads waiting.
@@ -28,7 +24,7 @@ def cores() -> int:
     return int(given)
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, ahead: int = 0
 ) -> Iterator[Result]:
     """Yield `work(item)` for each item, in order, computed in threads.
@@ -59,7 +55,7 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item], ahead: int = 4) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item], ahead: int = 4) -> Generator[Item, None, None]:
     """The items, which a thread makes while the reader is busy. Close this before closing what they come from."""
     with ThreadPoolExecutor(1) as pool:
         waiting = deque(pool.submit(list, islice(items, 1)) for _ in range(ahead))
@@ -68,7 +64,7 @@ def read_ahead(items: Iterator[Item], ahead: int = 4) -> Generator[Item, None, N
             yield from next_if_any
 
 
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """The items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from camoflow.components.datasets.sample import identity_of
 from camoflow.components.imaging.images import Pixels, UnreadableImage, decode_image
@@ -18,12 +18,9 @@ from camoflow.components.survey.photos import Photo, Survey
 StoredBoxes = Mapping[str, tuple[Box, ...]]  # what a detector found earlier, by the identity of each photo
 
 
-class _HasPixels(Protocol):
+class HasPixels(Protocol):
     @property
     def pixels(self) -> Pixels: ...
-
-
-Picture = TypeVar("Picture", bound=_HasPixels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +44,9 @@ def predict_survey(
             yield from with_predictions(model, neighbours)
 
 
-def with_predictions(model: Model[Any], pictures: Iterable[Picture]) -> Iterator[tuple[Picture, Prediction]]:
+def with_predictions[Picture: HasPixels](
+    model: Model[Any], pictures: Iterable[Picture]
+) -> Iterator[tuple[Picture, Prediction]]:
     """The model reads ahead to fill a batch, so each picture waits in a queue until its prediction comes."""
     waiting: deque[Picture] = deque()
 

@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Exit, Option, Typer, confirm
 
 import camoflow
 from camoflow.flows.cli.output import as_json
-
-Result = TypeVar("Result")
 
 app = Typer(
     help="Make the training data you cannot afford to collect, train on it, and see whether it helped.",
@@ -33,7 +31,7 @@ def _before_any_command(version: _Version = False) -> None:
     pass
 
 
-def report(json: bool, work: Callable[[], Result], show: Callable[[Result], None]) -> Result:
+def report[Result](json: bool, work: Callable[[], Result], show: Callable[[Result], None]) -> Result:
     """Do a command's `work`, and print its result: for people by `show`, or with `json` for programs."""
     # Standard output belongs to the result, whatever the libraries print.
     with redirect_stdout(sys.stderr):

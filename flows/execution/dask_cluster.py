@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from camoflow.components.errors import CamoflowError
-from camoflow.components.support.resumable import Job, Result, Work
+from camoflow.components.support.resumable import Work
 from camoflow.components.support.threads import batches
 from camoflow.infra.workspace import Workspace
 
@@ -58,7 +58,7 @@ def has_cluster() -> bool:
     return _cluster.get() is not None
 
 
-def run_on_cluster(
+def run_on_cluster[Job, Result](
     workspace: Workspace,
     setup: Callable[[Workspace], Work[Job, Result]],
     jobs: Sequence[Job],

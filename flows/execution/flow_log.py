@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import wraps
-from typing import TypeVar
 
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
@@ -16,16 +15,15 @@ from camoflow.infra.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
-Result = TypeVar("Result")
-
 
 def name_of_study() -> str:
     """What Prefect calls a run of a flow that takes a `recipe`."""
     return f"{flow_run.get_parameters()['recipe'].name} {datetime.now():%Y-%m-%d %H:%M}"
 
 
-def logged(flow: Callable[[Workspace, AnyRecipe], Result]) -> Callable[[Workspace, AnyRecipe], Result]:
+def logged[AnyRecipe: Recipe, Result](
+    flow: Callable[[Workspace, AnyRecipe], Result],
+) -> Callable[[Workspace, AnyRecipe], Result]:
     """`flow` within `flow_log`."""
 
     @wraps(flow)

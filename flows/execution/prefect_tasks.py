@@ -14,7 +14,6 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.runtime import task_run
 
-from camoflow.flows.execution.steps import Arguments, Result
 from camoflow.infra.services.prefect_runs import owner_tag
 
 _HISTORY_TIMEOUT = 30
@@ -25,7 +24,7 @@ log = logging.getLogger(__name__)
 _last_task: list[UUID] = []
 
 
-def step(
+def step[**Arguments, Result](
     title: str, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Call `function` as a Prefect task. Prefect caches nothing: each step knows best what it can reuse."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
-from camoflow.components.support.resumable import Job, Result, Work
+from camoflow.components.support.resumable import Work
 from camoflow.components.support.runtime import collect_garbage_rarely, reuse_freed_memory
 from camoflow.components.support.threads import batches, cores
 from camoflow.infra.workspace import Workspace
@@ -19,7 +19,7 @@ _ONE_THREAD = dict.fromkeys(("CAMOFLOW_CORES", "OPENCV_FOR_THREADS_NUM", "OPENBL
 _work: Work[Any, Any]  # in each of the processes
 
 
-def run_in_processes(
+def run_in_processes[Job, Result](
     workspace: Workspace, setup: Callable[[Workspace], Work[Job, Result]], jobs: Sequence[Job]
 ) -> Iterator[Result]:
     """Each job's result, in order. Every process calls `setup` once."""

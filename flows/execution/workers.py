@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from camoflow.components.support.resumable import Job, Result, Work
+from camoflow.components.support.resumable import Work
 from camoflow.components.support.threads import cores
 from camoflow.flows.execution.dask_cluster import has_cluster, run_on_cluster
 from camoflow.flows.execution.process_pool import run_in_processes
@@ -12,10 +12,10 @@ from camoflow.infra.workspace import Workspace
 MIN_JOBS_FOR_PROCESSES = 500  # fewer are done before the processes would have started
 
 # Builds the work, models included. It is sent to other processes, so it is a partial of a module's function.
-Setup = Callable[[Workspace], Work[Job, Result]]
+type Setup[Job, Result] = Callable[[Workspace], Work[Job, Result]]
 
 
-def on_workers(
+def on_workers[Job, Result](
     workspace: Workspace,
     setup: Setup[Job, Result],
     *,

@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from camoflow.components.errors import CamoflowError, unknown
 
-Settings = TypeVar("Settings")
 
-
-def build_settings(
+def build_settings[Settings](
     settings_type: type[Settings], values: Mapping[str, Any], owner: str, nearby: Iterable[str] = ()
 ) -> Settings:
     """`nearby` names the other keys that may stand beside these settings, for suggesting one."""

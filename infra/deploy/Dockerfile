@@ -1,6 +1,6 @@
 # One image for the worker, the MLflow server and the FiftyOne App. Build it from the repository's root.
 # PyTorch's wheels bring their own CUDA libraries, so the host needs only NVIDIA's driver and container toolkit.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 COPY . /src
 RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[dask]' psycopg2-binary \

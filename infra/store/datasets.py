@@ -13,7 +13,7 @@ from camoflow.components.datasets.built import Built
 from camoflow.components.datasets.sample import Dataset, DatasetKind, Finding
 from camoflow.components.errors import CamoflowError, DamagedFile, unknown
 from camoflow.infra.store.blobs import StoredBlobs
-from camoflow.infra.store.journal import Result, StoredJournal
+from camoflow.infra.store.journal import StoredJournal
 from camoflow.infra.store.manifest import FORMAT, from_parquet, require_known_format, to_parquet, version_of
 from camoflow.infra.store.storage import Stored, append, keys
 
@@ -59,7 +59,7 @@ class Store:
         self.blobs = blobs
         self.in_words = in_words  # where it is, for messages
 
-    def journal(self, key: str, result_type: type[Result]) -> StoredJournal[Result]:
+    def journal[Result](self, key: str, result_type: type[Result]) -> StoredJournal[Result]:
         return StoredJournal(self.blobs, key, result_type)
 
     def names(self) -> list[str]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from camoflow.components.support.hashing import content_hash
 from camoflow.infra.store.blobs import StoredBlobs
 
-Result = TypeVar("Result")
 
-
-class StoredJournal(Generic[Result]):
+class StoredJournal[Result]:
     """A result that refers to stored files lists them as its `blobs`."""
 
     def __init__(self, blobs: StoredBlobs, key: str, result_type: type[Result]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -45,10 +45,7 @@ class BaselineSettings(SegmenterSettings):
         require(self.batch_size > 1, "batch_size", self.batch_size, "at least 2, for batch normalisation")
 
 
-SettingsType = TypeVar("SettingsType", bound=BaselineSettings)
-
-
-class Baseline(Segmenter[SettingsType]):
+class Baseline[SettingsType: BaselineSettings](Segmenter[SettingsType]):
     """A network on a ResNet. A subclass gives `forward` and `objective`.
 
     `widths` holds the channels of the five feature maps that `stages` returns.

@@ -55,7 +55,7 @@ class SeedMethod(Detector[SeedSettings]):
         remaining = np.arange(len(keys))
         objects: list[Mask] = []
         while len(objects) < self.settings.max_boxes and len(remaining) > 2:
-            is_foreground, seed = self.split(keys[remaining])
+            is_foreground, seed = self.split(keys[remaining.tolist()])
             foreground = np.zeros(len(keys), bool)
             foreground[remaining] = is_foreground.cpu().numpy()
             component = component_at(foreground.reshape(block.grid), patch=int(remaining[seed]))

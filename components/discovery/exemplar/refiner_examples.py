@@ -37,7 +37,7 @@ class Lesson:
 
 def some_of(lessons: Sequence[Lesson], count: int, rng: np.random.Generator, max_repeats: int = 1) -> list[Lesson]:
     """Up to `count` lessons at random. All are used once before any is used again."""
-    shuffled = [lessons[index] for index in rng.permutation(len(lessons))]
+    shuffled = [lessons[index] for index in rng.permutation(len(lessons)).tolist()]
     return (shuffled * max_repeats)[:count]
 
 
