@@ -163,7 +163,7 @@ def upsample(features: Tensor, factor: int = 2, align_corners: bool = False) -> 
 
 def resize_with_pillow(pixels: Pixels, width: int, height: int) -> Pixels:
     """Bilinearly, and averaging when it shrinks."""
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+    return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def compounding_decay(step: int, steps: int) -> float:

@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -61,6 +62,9 @@ def test_a_checkpoint_gives_the_official_logits_and_maps(architecture, tmp_path)
     keys = json.loads((REAL_DATA / f"official/{architecture}.keys.json").read_bytes())
     weights = {key: filled(key, entry["shape"]) for key, entry in keys.items()}
     torch.save(weights, tmp_path / "a.pth", _use_new_zipfile_serialization=architecture == "zoomnet")
+    as_from_a_gpu = (tmp_path / "a.pth").read_bytes().replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:0")
+    if architecture != "zoomnet":  # a zip file has checksums
+        (tmp_path / "a.pth").write_bytes(as_from_a_gpu)
     model = read_official_checkpoint(tmp_path / "a.pth", architecture, CPU)
 
     reference = np.load(REAL_DATA / f"official/{architecture}.npz")
@@ -80,7 +84,9 @@ class RunsCode:
         return os.mkdir, (str(self.folder),)
 
 
-def test_what_is_no_checkpoint_of_the_network_is_refused_and_never_run(tmp_path):
+@pytest.mark.parametrize("is_zip", [True, False], ids=["new format", "old format"])
+def test_what_is_no_checkpoint_of_the_network_is_refused_and_never_run(tmp_path, is_zip):
+    save = partial(torch.save, _use_new_zipfile_serialization=is_zip)
     weights = official_weights("c2fnet")
     file = tmp_path / "a.pth"
     refusals = {
@@ -92,16 +98,16 @@ def test_what_is_no_checkpoint_of_the_network_is_refused_and_never_run(tmp_path)
         "diverged": weights | {"classifier.bias": torch.tensor([torch.nan])},
     }
     for message, content in refusals.items():
-        torch.save(content, file)
+        save(content, file)
         with pytest.raises(CamoflowError, match=message):
             read_official_checkpoint(file, "c2fnet", CPU)
     assert not (tmp_path / "ran").exists()
 
-    torch.save({"epoch": 3, "state_dict": {f"module.{name}": weight for name, weight in weights.items()}}, file)
+    save({"epoch": 3, "state_dict": {f"module.{name}": weight for name, weight in weights.items()}}, file)
     assert torch.equal(read_official_checkpoint(file, "c2fnet", CPU).head.bias, weights["classifier.bias"])
     with pytest.raises(CamoflowError, match="It is c2fnet's"):
         read_official_checkpoint(file, "zoomnet", CPU)
-    for damaged in (file.read_bytes()[:100_000], b"<html>Quota exceeded</html>", b""):
+    for damaged in (file.read_bytes()[:100_000], file.read_bytes()[:-100], b"<html>Quota exceeded</html>", b""):
         file.write_bytes(damaged)
         with pytest.raises(CamoflowError, match="is damaged"):
             read_official_checkpoint(file, "c2fnet", CPU)
