@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from camoflow.components.camdiff.generation import make_patch
@@ -184,6 +184,7 @@ def test_any_yaml_gives_plain_values_or_a_message(parts):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "AVIF"])
 @seeded
+@example(changes=[(356, 1)])
 @given(changes=st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=4))
 def test_damaged_images_give_the_size_that_they_were_stored_under_or_a_message(format, changes):
     data = bytearray(encoded(photo(0, 24, 16), format, exif=gps_tags(1, 2).tobytes()))

@@ -69,7 +69,7 @@ def _likely_time(text: str) -> datetime | None:
 
 
 def _exif_tags(data: bytes, group: IFD) -> Mapping[int, Any]:
-    with suppress(UnreadableImage, KeyError, ZeroDivisionError), open_image(data) as image:
+    with suppress(UnreadableImage, LookupError, ZeroDivisionError), open_image(data) as image:
         # Pillow would decode all of a PNG to look for tags behind its pixels.
         if image.format != "PNG" or "exif" in image.info:
             return image.getexif().get_ifd(group)
