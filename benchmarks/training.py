@@ -70,6 +70,7 @@ def _time_plain_epoch(model: Segmenter[Any], data: TrainingData) -> float:
         num_workers=min(_MAX_LOADER_PROCESSES, torch.get_num_threads()),
         collate_fn=load_batch,
         drop_last=True,
+        multiprocessing_context="fork",  # the examples cannot be pickled
     )
     optimiser = model.optimiser()
     channels_last_tensors = model.tensors

@@ -70,9 +70,9 @@ def open_video(file: Path, notes: dict[str, str] | None = None) -> Iterator["Vid
             source = opened.enter_context(file.open("rb"))
             container = opened.enter_context(av.open(source, "r", options=_OPTIONS))
         stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        if not isinstance(stream, av.VideoStream) or stream.cctx is None:
             raise UnreadableImage("it holds no pictures")
-        stream.thread_type = "AUTO"
+        stream.cctx.thread_type = "AUTO"
         yield Video(container, stream, {} if notes is None else notes)
 
 

@@ -33,9 +33,11 @@ def write_video(file: Path, pictures: Iterable[tuple[float, Pixels]], rate: floa
         with av.open(str(scratch.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
             options = {"preset": "veryfast", "crf": str(loss)}
             stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options=options)
-            stream.height, stream.width = (side + side % 2 for side in first[1].shape[:2])  # H.264 needs even ones
-            stream.codec_context.time_base = _TICK
-            stream.thread_type = "AUTO"
+            stream.cctx.height, stream.cctx.width = (
+                side + side % 2 for side in first[1].shape[:2]
+            )  # H.264 needs even ones
+            stream.cctx.time_base = _TICK
+            stream.cctx.thread_type = "AUTO"
             ticks = -1
             for seconds, picture in chain([first], remaining):
                 ticks = max(round(seconds / _TICK), ticks + 1)

@@ -80,8 +80,8 @@ def _metadata_of(file: Path) -> Any:
         return fo.ImageMetadata.build_for(str(file))
     with open_video(file) as video:
         return fo.VideoMetadata(
-            frame_width=video.stream.width,
-            frame_height=video.stream.height,
+            frame_width=video.stream.cctx.width,
+            frame_height=video.stream.cctx.height,
             frame_rate=video.rate,
             total_frame_count=video.stream.frames,
             duration=video.stated_length,

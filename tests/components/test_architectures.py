@@ -28,8 +28,8 @@ ODD_SIZES = [photo(0, 37, 91), photo(1, 333, 45), photo(2, 3, 2)]
 # One epoch leaves these with nothing to compare: no box, or a flat map.
 UNTIL_IT_PREDICTS = {
     "exemplar": FAINT_BOXES,
-    "student": {"epochs": 3},
-    "pfnet": {"epochs": 6, "learning_rate": 0.01},
+    "student": {"views": 320},
+    "pfnet": {"epochs": 12, "learning_rate": 0.01},
     "yolo": {"epochs": 4, "batch_size": 4},
 }
 

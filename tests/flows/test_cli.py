@@ -150,7 +150,7 @@ def test_input_past_the_limits_is_refused_under_a_cap_on_memory_and_time(workspa
     cases = {
         "pixels": {"a.png": encoded(Image.new("1", (20_000, 20_000)))},
         "aliases": yolo | {"data.yaml": laughs + "names: *a30"},
-        "recursion": {"a.jpg": photo(), "a.json": "[" * 10**6},
+        "too deeply": {"a.jpg": photo(), "a.json": "[" * 10**6},
         "bytes": {"a.jpg": photo(), "a.json": ""},
     }
     for cause, files in cases.items():

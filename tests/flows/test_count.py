@@ -271,7 +271,7 @@ def test_an_annotated_stretch_shows_the_boxes_where_the_items_are(tmp_path, out)
     (counted,) = read_count(out).footage
     annotate(out, counted, tmp_path / "clip.mp4", start=2, end=4)
     with av.open(str(tmp_path / "clip.mp4")) as clip:
-        assert (clip.streams.video[0].codec.name, clip.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        assert (clip.streams.video[0].cctx.codec.name, clip.streams.video[0].cctx.pix_fmt) == ("h264", "yuv420p")
         frames = [(frame.time, frame.to_ndarray(format="rgb24").astype(int)) for frame in clip.decode(video=0)]
     assert [time for time, _ in frames] == pytest.approx(np.arange(20) / 10)
     # At 3.5 s, which lies between two of the frames that were counted. The clip has twice the video's size.

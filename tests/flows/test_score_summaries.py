@@ -11,6 +11,7 @@ from camoflow.components.reports.results import detection_table, headline_table
 from camoflow.components.reports.study_answers import camdiff_answer
 from camoflow.flows.cli.summaries.jobs import show_study
 from camoflow.flows.cli.summaries.scores import show_evaluation, show_table
+from camoflow.flows.study.study import StudyResult
 from tests.components.reports.cells import cell, detector
 from tests.helpers import cli, write
 
@@ -59,7 +60,7 @@ def test_evaluate_answers_for_each_dataset_and_reverses_the_arrows_on_salient_ph
 def test_a_study_opens_with_its_answer_and_its_table_fits_a_terminal(capsys):
     cells = [cell("original"), cell("generated", added=0.02)]
     answer, tables = camdiff_answer(cells, ["camo"]), [headline_table(cells, ["camo"])]
-    show_study(SimpleNamespace(answer=answer, tables=tables, verdicts=[], datasets=[], report="", browse_command=""))
+    show_study(StudyResult(answer, tables, verdicts=[], datasets=[], models=[], report="", browse_command=""))
     said = lines(capsys.readouterr().out)
     assert said[0].startswith("Generated data helped net")
     assert "added pixels flagged ↓ 0.600 0.020" in said

@@ -89,6 +89,8 @@ def test_every_architecture_gives_the_same_predictions_on_a_machine_that_has_not
                     model.train().predict([image, photo()])
         elif architecture == "found":
             torch.nn.init.ones_(model.head.bias)  # so that it finds an object
+        elif architecture == "student":
+            torch.nn.init.constant_(model.network.output.bias[:1], 3)
         elif model.needs_training:
             model.before_training(litter)
             model.calibrate(litter)

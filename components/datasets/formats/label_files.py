@@ -50,7 +50,9 @@ class TextFolder:
 def load_json(data: bytes) -> Any:
     try:
         return json.loads(data)
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
+        raise BadLabel("its brackets are nested too deeply") from error
+    except ValueError as error:
         raise BadLabel(f"it is not valid JSON: {error}") from error
 
 

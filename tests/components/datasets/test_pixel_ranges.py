@@ -86,7 +86,7 @@ def test_hdr_grey_comes_back_as_the_grey_that_it_stands_for(tmp_path, blobs, tra
     """The HLG signal is 18% of diffuse white, and the PQ signal is 26 of its 203 cd/m²."""
     with av.open(tmp_path / "a.mkv", "w") as container:
         stream = container.add_stream("ffv1", 10, width=96, height=64, pix_fmt="yuv444p10le")
-        stream.codec_context.color_trc = transfer
+        stream.cctx.color_trc = transfer
         pixels = np.full((64, 96, 3), round(signal * 65535), np.uint16)
         frame = av.VideoFrame.from_ndarray(pixels, "rgb48le").reformat(format="yuv444p10le")
         frame.color_trc = transfer
