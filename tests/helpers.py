@@ -26,6 +26,11 @@ COMMAND = [str(Path(sys.executable).with_name("camoflow"))]
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs the public datasets beside the clone")
 
 
+def one_in_ci(chosen, of):
+    """A test's parameters, with all but one marked as slow."""
+    return [each if each == chosen else pytest.param(each, marks=pytest.mark.slow) for each in of]
+
+
 def needs(found, what):
     """Skip without it, except in CI, which has to install it."""
     return pytest.mark.skipif(not found and not os.environ.get("CI"), reason=f"needs {what}")
@@ -160,7 +165,7 @@ def video(frames, rate=10, format="mp4", codec="libx264", times=None, rotation=0
         with av.open(file.name, "w", format, options) as container:
             container.metadata.update(tags)
             stream = container.add_stream(codec, rate)
-            stream.height, stream.width = frames[0].shape[:2]
+            stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
             if rotation:
                 stream.set_display_rotation(rotation)
             for moment, pixels in zip(times or range(len(frames)), frames, strict=True):

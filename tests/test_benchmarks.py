@@ -69,7 +69,7 @@ def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_pat
     shutil.copytree(drawn / "litter/test", tmp_path / "site/test")
     monkeypatch.setattr(benchmark, "SINGLE", [Request("site", ("bottle",))])
     monkeypatch.setenv("CAMOFLOW_HOME", str(tmp_path / "untouched"))
-    settings = tiny.settings("exemplar") | FAINT_BOXES | {"images": 12}
+    settings = tiny.settings("exemplar") | FAINT_BOXES | {"images": 12, "shots": 1}
     arguments = [str(tmp_path), "--work", str(tmp_path / "work"), *mode, "--draws", "1", "--set"]
     arguments += [f"{name}={json.dumps(value)}" for name, value in settings.items()]
     arguments += ["--distil", "--distil-set"]

@@ -18,7 +18,7 @@ from camoflow.flows.execution.workers import MIN_JOBS_FOR_PROCESSES
 from camoflow.infra.processes import find_process
 from camoflow.infra.store.storage import keys
 from camoflow.infra.workspace import Workspace
-from tests.helpers import COMMAND, cli, free_port, new_bucket, photo, wait_for, write
+from tests.helpers import COMMAND, cli, free_port, new_bucket, one_in_ci, photo, wait_for, write
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def crashes(tmp_path_factory, tiny):
         yield prepared
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", one_in_ci("training", of=STAGES))
 def test_kill_9_loses_nothing_and_the_rerun_ends_as_an_undisturbed_run(crashes, stage):
     assert crashes.kill_and_rerun(stage, seed=0) == []
 

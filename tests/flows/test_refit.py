@@ -22,6 +22,7 @@ def answer(workspace, photo, boxes, verdict):
     record_changes(workspace.store, "survey", [ReviewChange(photo, added_boxes=tagged)])
 
 
+@pytest.mark.slow
 def test_real_weights_tell_kinds_apart_and_learn_from_answers(workspace, tmp_path):
     draw_litter_demo(tmp_path / "site", scenes=1, test=12)
     draw_litter_demo(tmp_path / "later", seed=1, scenes=1, test=8)

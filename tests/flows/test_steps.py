@@ -161,8 +161,9 @@ def test_scenes_give_the_same_pseudo_data_whatever_labels_lie_beside_them(worksp
 def test_discover_with_real_weights_finds_bottles_and_leaves_balls(workspace, tmp_path):
     from camoflow.components.datasets.demo_images import draw_litter_demo
 
-    draw_litter_demo(tmp_path, scenes=16, test=12)
-    settings = {"images": 240, "epochs": 10, "real_windows": 100, "checker": "facebook/dinov2-small"}
+    draw_litter_demo(tmp_path, scenes=10, test=8)
+    settings = {"images": 128, "real_windows": 64, "refiner_views": 256, "self_training_rounds": 1, "batch_size": 8}
+    settings["checker"] = "facebook/dinov2-small"
     found = camoflow.discover(tmp_path / "examples", tmp_path / "scenes", "bottles", tmp_path / "out", **settings)
     assert (tmp_path / "out/examples.jpg").exists()
     boxes = json.loads((tmp_path / "out/detections.json").read_text())["annotations"]

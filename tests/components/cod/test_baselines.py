@@ -17,7 +17,7 @@ from camoflow.components.devices import choose_device
 from camoflow.components.model import predictions
 from camoflow.components.nn.onnx_files import TOLERANCE
 from camoflow.components.training.loop import fit
-from tests.helpers import REAL_DATA, needs_real_data, photo
+from tests.helpers import REAL_DATA, needs_real_data, one_in_ci, photo
 
 BASELINES = ["sinet", "pfnet", "c2fnet", "zoomnet"]
 
@@ -42,7 +42,7 @@ def test_adaxw_on_a_worked_step():
     assert weight.item() == pytest.approx(1 * (1 - 0.1 * 0.05) - 0.01)
 
 
-@pytest.mark.parametrize("architecture", [*BASELINES, "dinocod"])
+@pytest.mark.parametrize("architecture", [*one_in_ci("pfnet", of=BASELINES), "dinocod"])
 def test_onnx_gives_what_predict_gives(architecture, build, hidden, salient, blobs, tmp_path):
     import onnxruntime
 
@@ -81,9 +81,7 @@ def test_each_baseline_fits_eight_real_images(architecture, rate):
     assert record.epochs[record.best_epoch - 1]["validation_s_measure"] >= 0.85
 
 
-@pytest.mark.parametrize(
-    "architecture", ["pfnet", *(pytest.param(a, marks=pytest.mark.slow) for a in ("sinet", "c2fnet", "zoomnet"))]
-)
+@pytest.mark.parametrize("architecture", one_in_ci("pfnet", of=BASELINES))
 def test_a_compiled_objective_is_one_graph_for_each_size(architecture, build, hidden, blobs, monkeypatch):
     graphs = []
     data = split_for_training([hidden], None, blobs)
