@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from camoflow.components.cod.objects import as_prediction
@@ -19,7 +18,7 @@ from camoflow.components.imaging.images import Pixels, resize
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.metrics.masks import s_measure
 from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction, predict_samples
-from camoflow.components.nn.tensors import as_batch
+from camoflow.components.nn.tensors import as_batch, to_device
 from camoflow.components.support.hashing import pick
 
 
@@ -75,7 +74,7 @@ class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
     def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """A batch's images as `forward` takes them, and its masks in 0-1."""
         pixels = as_batch(batch["image"], self.device)
-        masks = torch.from_numpy(batch["mask"]).to(self.device)[:, None] / 255
+        masks = to_device(batch["mask"], self.device)[:, None] / 255
         return pixels, masks
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:

@@ -19,6 +19,12 @@ def normalise(pixels_bchw: Tensor) -> Tensor:
     return (pixels_bchw.float() - mean) / std
 
 
+def to_device(values: Pixels, device: torch.device) -> Tensor:
+    """An array as a tensor on `device`. Going through pinned memory, a copy to a GPU waits for none of its work."""
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:
     """Images of one size to batch × channels × height × width on `device`, still as bytes."""
-    return torch.from_numpy(np.asarray(images)).to(device).permute(0, 3, 1, 2)
+    return to_device(np.asarray(images), device).permute(0, 3, 1, 2)

@@ -22,7 +22,7 @@ from camoflow.components.imaging.boxes import corners_of
 from camoflow.components.imaging.compositing import at_most
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
-from camoflow.components.nn.tensors import as_batch
+from camoflow.components.nn.tensors import as_batch, to_device
 
 FROM_SCRATCH = "scratch"
 _MAX_BOXES = 200  # in one training image
@@ -103,7 +103,7 @@ class Yolo(Detector[YoloSettings]):
         return [partial(_example, sample, data.blobs, side) for sample in complete]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        padded_boxes = torch.from_numpy(batch["boxes"]).to(self.device)
+        padded_boxes = to_device(batch["boxes"], self.device)
         is_box = padded_boxes[..., 2] > 0  # padding has no width
         image_of_box = is_box.nonzero()[:, 0].float()
         ultralytics_batch = {

@@ -33,7 +33,7 @@ from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_boxes
 from camoflow.components.model import Batch, Example, Prediction, Stage
-from camoflow.components.nn.tensors import as_batch
+from camoflow.components.nn.tensors import as_batch, to_device
 from camoflow.components.pseudo.scale import box_margin, zoom_for
 
 _STAND_IN_SCENES = 100  # training images that stand for the site when the data has no scenes
@@ -89,7 +89,7 @@ class Exemplar(Detector[ExemplarSettings]):
         features_bchw = features_from_bits(batch["features"], self.device)
 
         def target(name: str) -> Tensor:
-            return torch.from_numpy(batch[name]).to(self.device)
+            return to_device(batch[name], self.device)
 
         if self.finder.refiner and "edges" in batch:
             edges, logits = self.finder.refiner(features_bchw)

@@ -22,6 +22,7 @@ from camoflow.components.imaging.boxes import corners_of, grown
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
+from camoflow.components.nn.tensors import to_device
 from camoflow.components.pseudo.generation import split_evenly
 from camoflow.components.pseudo.pyramid import WINDOW_SIDE, Level, levels
 from camoflow.components.support.progress import track
@@ -141,8 +142,8 @@ def features_as_bits(features_chw: Tensor) -> Floats:
 
 def features_from_bits(bits_bhwc: Floats, device: torch.device) -> Tensor:
     """A batch of `features_as_bits` as batch × channels × rows × columns."""
-    features_bhwc = torch.from_numpy(bits_bhwc).view(torch.bfloat16)
-    return features_bhwc.to(device, fast_dtype(device)).permute(0, 3, 1, 2)
+    features_bhwc = to_device(bits_bhwc, device).view(torch.bfloat16)
+    return features_bhwc.to(fast_dtype(device)).permute(0, 3, 1, 2)
 
 
 def _is_one_window(sample: Sample) -> bool:

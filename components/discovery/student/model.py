@@ -22,7 +22,7 @@ from camoflow.components.discovery.student.search import Search, zoom_for_boxes
 from camoflow.components.discovery.student.settings import StudentSettings
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.model import Batch, Example, Prediction, Stage, predict_samples
-from camoflow.components.nn.tensors import as_batch
+from camoflow.components.nn.tensors import as_batch, to_device
 from camoflow.components.nn.timm_models import load_timm, timm_skeleton
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.pseudo.scale import zoom_for
@@ -90,7 +90,7 @@ class Student(Detector[StudentSettings]):
         # A CPU trains depthwise convolutions more slowly in bfloat16.
         with torch.autocast("cpu", enabled=False):
             logits, boxes = self.network(as_batch(batch["image"], self.device))
-        return centre_loss(logits, boxes, {name: torch.from_numpy(batch[name]).to(self.device) for name in TARGETS})
+        return centre_loss(logits, boxes, {name: to_device(batch[name], self.device) for name in TARGETS})
 
     def validate(self, data: TrainingData) -> dict[str, float]:
         """On the held-out photos if there are any, as pseudo images have a scale of their own."""
