@@ -94,12 +94,16 @@ class FrozenDino(FrozenBackbone):
         Args:
             images: All of one size, with sides that are multiples of `PATCH`.
             device: Where the network runs, and where the result is.
-            cache: A folder that keeps each image's tokens, so that it is encoded only once.
+            cache: A folder that keeps each image's tokens, so that a CPU encodes it only once. A GPU does not use it,
+                as it encodes faster than a disk reads.
 
         Returns:
             Batch × tokens × channels, in the device's `fast_dtype`.
         """
-        tokens = self._encode(images, device) if cache is None else self._encode_once(images, device, cache)
+        if cache is not None and device.type == "cpu":
+            tokens = self._encode_once(images, device, cache)
+        else:
+            tokens = self._encode(images, device)
         return tokens.to(device, fast_dtype(device))
 
     def _load(self, device: torch.device) -> Any:
@@ -129,7 +133,7 @@ class FrozenDino(FrozenBackbone):
             else:
                 encoded[key] = cached["tokens"]
         if missing:
-            new_tokens = self._encode(list(missing.values()), device).cpu()
+            new_tokens = self._encode(list(missing.values()), device)
             for key, tokens in zip(missing, new_tokens, strict=True):
                 write_tensors(cache, key, {"tokens": tokens})
                 encoded[key] = tokens

@@ -103,7 +103,7 @@ class DinoCod(Segmenter[DinoCodSettings]):
         return patch_grid(tokens, height, width)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
-        if self.tuned is None and self.feature_cache:
+        if self.tuned is None and self.feature_cache and self.device.type == "cpu":
             self._fill_feature_cache([*data.train, *data.negatives], data.blobs)
         # Salient photos teach the scorer alone: as empty masks they would cost the decoder its real objects.
         return super().examples(replace(data, negatives=()))
