@@ -91,9 +91,15 @@ def on_device[Item, Result](
 def each_on_device[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device, description: str
 ) -> Iterator[Result]:
-    """`on_device` for `work` that takes one item at a time, with a progress bar called `description`."""
-    results = on_device(partial(map, work), items, device)
-    return track(results, description, total=len(items))
+    """`batches_on_device` for items that each fill a batch by themselves, such as a frame with its tiles."""
+    return batches_on_device(partial(map, work), items, device, description)
+
+
+def batches_on_device[Item, Result](
+    work: Callable[[list[Item]], Iterable[Result]], items: Sequence[Item], device: torch.device, description: str
+) -> Iterator[Result]:
+    """`on_device` with a progress bar called `description`."""
+    return track(on_device(work, items, device), description, total=len(items))
 
 
 def _use_threads(count: int) -> None:

@@ -1,5 +1,6 @@
 """A frozen DINO ViT (Caron et al., 2021), as ODR and its baselines read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,38 +46,44 @@ class FrozenVit(FrozenBackbone):
         tokens: Tensor = network.forward_features(normalise(pixels_bchw))
         return tokens[:, network.num_prefix_tokens :].float()
 
-    @torch.no_grad()
     def last_block(self, image: Pixels, max_side: int, device: torch.device) -> LastBlock:
-        """The last block's keys and attention. The image is shrunk to `max_side`, and padded to whole patches."""
+        (block,) = self.last_blocks([image], max_side, device)
+        return block
+
+    @torch.no_grad()
+    def last_blocks(self, images: Sequence[Pixels], max_side: int, device: torch.device) -> list[LastBlock]:
+        """For images of one size. They are shrunk to `max_side`, and padded to whole patches."""
         network = self.network_on(device)
         patch = network.patch_embed.patch_size[0]
-        image_height, image_width = image.shape[:2]
+        image_height, image_width = images[0].shape[:2]
         scale = min(1.0, max_side / max(image_height, image_width))
         width = max(patch + 1, round(image_width * scale))
         height = max(patch + 1, round(image_height * scale))
-        pixels = normalise(as_batch([resize(image, width, height)], device))
+        pixels = normalise(as_batch([resize(image, width, height) for image in images], device))
         pixels = F.pad(pixels, (0, -width % patch, 0, -height % patch))
 
-        keys, class_attention = _last_attention(network, pixels)
         first_patch = network.num_prefix_tokens
-        return LastBlock(
-            keys=keys[first_patch:],
-            class_attention=class_attention[:, first_patch:],
-            grid=(pixels.shape[2] // patch, pixels.shape[3] // patch),
-            patch_size=(patch * image_width / width, patch * image_height / height),
-        )
+        return [
+            LastBlock(
+                keys=keys[first_patch:],
+                class_attention=class_attention[:, first_patch:],
+                grid=(pixels.shape[2] // patch, pixels.shape[3] // patch),
+                patch_size=(patch * image_width / width, patch * image_height / height),
+            )
+            for keys, class_attention in zip(*_last_attention(network, pixels), strict=True)
+        ]
 
     def _load(self, device: torch.device) -> Any:
         return load_timm(self.folder, dynamic_img_size=True).to(device)
 
 
-def _last_attention(network: Any, pixels_1chw: Tensor) -> tuple[Tensor, Tensor]:
-    """The last block's keys (tokens × heads × channels), and its class token's attention (heads × tokens)."""
-    embedded = network.norm_pre(network._pos_embed(network.patch_embed(pixels_1chw)))
+def _last_attention(network: Any, pixels_bchw: Tensor) -> tuple[Tensor, Tensor]:
+    """For each image, the last block's keys (tokens × heads × channels) and class attention (heads × tokens)."""
+    embedded = network.norm_pre(network._pos_embed(network.patch_embed(pixels_bchw)))
     hidden = network.blocks[:-1](embedded)
     block = network.blocks[-1]
-    projected = block.attn.qkv(block.norm1(hidden))[0].float()
-    queries, keys, _ = projected.unflatten(1, (3, block.attn.num_heads, -1)).unbind(1)
-    class_query = queries[0]
-    logits = torch.einsum("hc,nhc->hn", class_query, keys) * block.attn.scale
-    return keys, logits.softmax(1)
+    projected = block.attn.qkv(block.norm1(hidden)).float()
+    queries, keys, _ = projected.unflatten(2, (3, block.attn.num_heads, -1)).unbind(2)
+    class_queries = queries[:, 0]
+    logits = torch.einsum("bhc,bnhc->bhn", class_queries, keys) * block.attn.scale
+    return keys, logits.softmax(2)

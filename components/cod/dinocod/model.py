@@ -26,7 +26,7 @@ from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings, flip
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
-from camoflow.components.devices import each_on_device, mixed_precision, on_device
+from camoflow.components.devices import batches_on_device, mixed_precision, on_device
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, load_dino, patch_grid, tap_tokens
 from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels
@@ -188,20 +188,23 @@ class DinoCod(Segmenter[DinoCodSettings]):
 
     def _object_examples(self, samples: Sequence[Sample], blobs: Blobs, *, hidden: bool) -> list[ObjectExample]:
         examples_in = partial(self._object_examples_in, blobs=blobs, hidden=hidden)
-        examples_by_sample = each_on_device(examples_in, samples, self.device, "Scoring objects")
+        examples_by_sample = batches_on_device(examples_in, samples, self.device, "Scoring objects")
         return list(chain.from_iterable(examples_by_sample))
 
-    def _object_examples_in(self, sample: Sample, *, blobs: Blobs, hidden: bool) -> list[ObjectExample]:
-        image = load_image(sample, blobs)
-        mask = as_grey(load_mask(sample, blobs))
-        added = as_grey(load_added(sample, blobs))
-        image, mask, added = disguise(sample, image, mask, added)
-        (activations,) = self._activations_of([image])
-        examples = []
-        for labelled in labelled_objects(activations.logits_hw, mask=mask, added=added, hidden=hidden):
-            description = activations.describe(labelled.mask_hw[None])[0].cpu()
-            examples.append(ObjectExample(description=description, hidden=labelled.hidden, weight=labelled.weight))
-        return examples
+    def _object_examples_in(self, samples: list[Sample], *, blobs: Blobs, hidden: bool) -> list[list[ObjectExample]]:
+        def layers_of(sample: Sample) -> list[Pixels]:
+            masks = (load_mask(sample, blobs), load_added(sample, blobs))
+            return disguise(sample, load_image(sample, blobs), *map(as_grey, masks))
+
+        images, masks, added_masks = zip(*map(layers_of, samples), strict=True)
+        by_sample = []
+        for activations, mask, added in zip(self._activations_of(images), masks, added_masks, strict=True):
+            examples = []
+            for labelled in labelled_objects(activations.logits_hw, mask=mask, added=added, hidden=hidden):
+                description = activations.describe(labelled.mask_hw[None])[0].cpu()
+                examples.append(ObjectExample(description=description, hidden=labelled.hidden, weight=labelled.weight))
+            by_sample.append(examples)
+        return by_sample
 
 
 class _PlainDinoCod(nn.Module):

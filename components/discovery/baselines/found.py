@@ -77,7 +77,7 @@ class Found(Detector[FoundSettings]):
     def loss(self, batch: Batch, progress: float) -> Tensor:
         """The head learns its own masks, snapped to the image's edges. At first it also learns the coarse masks."""
         images = batch["image"]
-        blocks = [self.vit.last_block(image, _TRAINING_SIDE, self.device) for image in images]
+        blocks = self.vit.last_blocks(images, _TRAINING_SIDE, self.device)
         keys = torch.stack([block.keys.flatten(1) for block in blocks])
         logits = self.head(keys)[..., 0].float()
         own_masks = logits.detach() > 0

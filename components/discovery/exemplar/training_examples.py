@@ -11,8 +11,8 @@ from torch import Tensor
 
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import each_on_device, fast_dtype
-from camoflow.components.dino import FrozenDino
+from camoflow.components.devices import batches_on_device, each_on_device, fast_dtype
+from camoflow.components.dino import FrozenDino, patch_grid
 from camoflow.components.discovery.centres import centre_targets
 from camoflow.components.discovery.exemplar.centre_head import STRIDE
 from camoflow.components.discovery.exemplar.references import Framing
@@ -58,7 +58,7 @@ class ExampleMaker:
             if not _is_one_window(sample)
         ]
         examples: list[Example] = []
-        encoded = each_on_device(self._whole_image_window, whole, self.device, "Encoding")
+        encoded = batches_on_device(self._whole_image_windows, whole, self.device, "Encoding")
         for sample, window in zip(whole, encoded, strict=True):
             if len(examples) < _MAX_PSEUDO_IMAGES_IN_MEMORY:
                 examples.append(self._example(window))
@@ -99,11 +99,8 @@ class ExampleMaker:
             image = load_image(example, self.blobs)
             boxes = _tightened(by_photo[example.image].boxes, self.framing.margin)
             rng = np.random.default_rng(number)
-            windows = []
-            for _ in range(count):
-                pixels, visible = view_around(example.boxes[0], image, boxes, self.framing.zoom, rng)
-                windows.append(self._encoded(pixels, visible))
-            return windows
+            views = [view_around(example.boxes[0], image, boxes, self.framing.zoom, rng) for _ in range(count)]
+            return self._encoded(views) if views else []
 
         jobs = list(enumerate(split_evenly(total, len(in_scenes))))
         encoded = each_on_device(windows_of, jobs, self.device, "Encoding the examples")
@@ -114,16 +111,21 @@ class ExampleMaker:
             levels(load_image(sample, self.blobs), zoom, self.dino, self.settings.tiling, self.device, self.cache)
         )
 
-    def _whole_image_window(self, sample: Sample) -> Window:
-        return self._encoded(load_image(sample, self.blobs), sample.boxes)
+    def _whole_image_windows(self, samples: Sequence[Sample]) -> list[Window]:
+        return self._encoded([(load_image(sample, self.blobs), sample.boxes) for sample in samples])
 
-    def _encoded(self, pixels: Pixels, boxes: tuple[Box, ...]) -> Window:
-        """For an image of a window's size."""
-        (level,) = levels(pixels, 1, self.dino, self.settings.tiling, self.device, self.cache)
-        return Window(pixels=level.pixels, features_chw=level.features_chw, boxes=boxes)
+    def _encoded(self, views: Sequence[tuple[Pixels, tuple[Box, ...]]]) -> list[Window]:
+        """For images of a window's size, each with its boxes."""
+        tokens = self.dino.tokens([pixels for pixels, _ in views], self.device, self.cache)
+        features_bchw = patch_grid(tokens, WINDOW_SIDE, WINDOW_SIDE)
+        return [
+            Window(pixels=pixels, features_chw=features_chw, boxes=boxes)
+            for (pixels, boxes), features_chw in zip(views, features_bchw, strict=True)
+        ]
 
     def _whole_image_example(self, sample: Sample, rng: np.random.Generator) -> Batch:
-        return self._example(self._whole_image_window(sample))(rng)
+        (window,) = self._whole_image_windows([sample])
+        return self._example(window)(rng)
 
     def _example(self, window: Window) -> Example:
         """It is the same in every epoch, because augmenting would mean encoding again."""
