@@ -103,9 +103,13 @@ def as_prediction(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | Non
         logits_hw: The network's output for it.
         objects: The objects in those logits, if the model scores them. Otherwise every object counts as hidden.
     """
-    height, width = image.shape[:2]
-    probabilities = probability_map(logits_hw, objects, (height, width))[0, 0].cpu().numpy()
-    return Prediction(map=cv2.convertScaleAbs(probabilities, alpha=255), boxes=boxes_in(image, logits_hw, objects))
+    return Prediction(map=map_of(image, logits_hw, objects), boxes=boxes_in(image, logits_hw, objects))
+
+
+def map_of(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | None = None) -> Pixels:
+    """Probabilities in 0-255 at the image's size. The arguments are those of `as_prediction`."""
+    probabilities = probability_map(logits_hw, objects, image.shape[:2])[0, 0].cpu().numpy()
+    return cv2.convertScaleAbs(probabilities, alpha=255)
 
 
 def boxes_in(image: Pixels, logits_hw: Tensor, objects: ScoredObjects | None = None) -> tuple[Box, ...]:

@@ -12,14 +12,15 @@ from camoflow.components.cod.objects import as_prediction
 from camoflow.components.datasets.blobs import Blobs, load_image, load_mask
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData, by_photo
-from camoflow.components.devices import mixed_precision
+from camoflow.components.devices import mixed_precision, on_device
 from camoflow.components.errors import require_between
 from camoflow.components.imaging.images import Pixels, resize
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.metrics.masks import s_measure
-from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction, predict_samples
+from camoflow.components.model import Batch, Example, Model, ModelSettings, Prediction
 from camoflow.components.nn.tensors import as_batch, to_device
 from camoflow.components.support.hashing import pick
+from camoflow.components.support.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,18 @@ class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
         logits_bhw = logits[:, 0].float()
         return [as_prediction(image, logits_hw) for image, logits_hw in zip(images, logits_bhw, strict=True)]
 
+    def maps_of(self, images: Sequence[Pixels]) -> list[Pixels]:
+        """The maps that `predict` gives. A subclass may make them without finding the objects' boxes."""
+        return [np.asarray(prediction.map) for prediction in self.predict(images)]
+
     def validate(self, data: TrainingData) -> dict[str, float]:
         """The mean S-measure on the validation split."""
-        predictions = predict_samples(self, data.validation, data.blobs)
+        self.eval()
+        images = in_threads(partial(load_image, blobs=data.blobs), data.validation)
+        maps = on_device(self.maps_of, images, self.device, in_lanes=self.thread_safe)
         scores = []
-        for prediction, sample in zip(predictions, data.validation, strict=True):
-            if prediction.map is not None:
-                scores.append(s_measure(prediction.map, load_mask(sample, data.blobs)))
+        for probabilities, sample in zip(maps, data.validation, strict=True):
+            scores.append(s_measure(probabilities, load_mask(sample, data.blobs)))
         return {"s_measure": float(np.mean(scores))}
 
     def _load_example(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import broadcast
+from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
 from camoflow.components.datasets.training_data import TrainingData
@@ -114,9 +114,9 @@ class _StageTrainer:
             self.model.compile_training()
         for epoch in track(range(epochs_done, self.epochs), self.stage.name):
             loss = self._train_epoch(epoch)
-            # Each process has its own running statistics. All of them validate with the main one's.
+            # Each process has its own running statistics. All of them go on with the main one's.
             broadcast([buffer for buffer in self.model.buffers() if buffer.numel()])
-            validation = self.model.validate(data) if self.stage.validates else {}
+            validation = self._validate(data) if self.stage.validates else {}
             state.add_epoch(loss, validation, keeps_best=self.stage.keeps_best)
             if resume_file and self.accelerator.is_main_process:
                 state.save(resume_file)
@@ -125,6 +125,12 @@ class _StageTrainer:
         self.model.load_state_dict(state.best_weights)
         self.model.eval()
         return state.record.best_epoch
+
+    def _validate(self, data: TrainingData) -> Figures:
+        """The main process does it, and tells the others."""
+        figures = self.model.validate(data) if self.accelerator.is_main_process else {}
+        (figures,) = broadcast_object_list([figures])
+        return figures
 
     def _train_epoch(self, epoch: int) -> float:
         """Returns the mean loss over all processes."""

@@ -51,6 +51,9 @@ def assert_same_predictions(model, other):
         if model.task == "masks":
             assert our.map.shape == (height, width)
             assert (our.map == their.map).all()
+    if model.task == "masks":
+        with torch.no_grad():
+            assert (model.maps_of(images[:1])[0] == model.predict(images[:1])[0].map).all()
 
 
 @pytest.mark.parametrize("architecture", ALL)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from camoflow.components.blocks import conv_bn
-from camoflow.components.cod.objects import boxes_in
+from camoflow.components.cod.objects import boxes_in, map_of
 from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings
 from camoflow.components.devices import mixed_precision
 from camoflow.components.errors import require
@@ -40,8 +40,6 @@ class BaselineSettings(SegmenterSettings):
         super().__post_init__()
         fits_backbone = self.input_side % _BACKBONE_STRIDE == 0 and self.input_side >= 2 * _BACKBONE_STRIDE
         require(fits_backbone, "input_side", self.input_side, "a multiple of 32, from 64")
-        is_possible = self.official_resizing or not self.full_precision
-        require(is_possible, "full_precision", self.full_precision, "false, as official_resizing is")
         require(self.batch_size > 1, "batch_size", self.batch_size, "at least 2, for batch normalisation")
 
 
@@ -87,8 +85,7 @@ class Baseline[SettingsType: BaselineSettings](Segmenter[SettingsType]):
 
     def official_logits(self, images: Sequence[Pixels]) -> Tensor:
         """Batch × 1 × side × side, for photos of any size."""
-        logits: Tensor = self(as_batch([self.squash(image) for image in images], self.device))
-        return logits
+        return self._squashed_logits(images)
 
     def official_map(self, logits_hw: Tensor, width: int, height: int) -> Pixels:
         """Probabilities in 0-255. The scripts of SINet and C2FNet then stretch them, which is left to the metrics."""
@@ -97,16 +94,28 @@ class Baseline[SettingsType: BaselineSettings](Segmenter[SettingsType]):
         return cv2.convertScaleAbs(resized[0, 0].sigmoid().cpu().numpy(), alpha=255)
 
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
-        if not self.settings.official_resizing:
-            return super().predict(images)
+        return [
+            Prediction(map=self._map_of(image, logits_hw), boxes=boxes_in(image, logits_hw))
+            for image, logits_hw in zip(images, self._logits_of(images), strict=True)
+        ]
+
+    def maps_of(self, images: Sequence[Pixels]) -> list[Pixels]:
+        return list(map(self._map_of, images, self._logits_of(images)))
+
+    def _logits_of(self, images: Sequence[Pixels]) -> Tensor:
         with nullcontext() if self.settings.full_precision else mixed_precision(self.device):
-            logits_bhw = self.official_logits(images)[:, 0].float()
-        predicted = []
-        for image, logits_hw in zip(images, logits_bhw, strict=True):
-            height, width = image.shape[:2]
-            probabilities = self.official_map(logits_hw, width, height)
-            predicted.append(Prediction(map=probabilities, boxes=boxes_in(image, logits_hw)))
-        return predicted
+            logits = self.official_logits(images) if self.settings.official_resizing else self._squashed_logits(images)
+        return logits[:, 0].float()
+
+    def _squashed_logits(self, images: Sequence[Pixels]) -> Tensor:
+        logits: Tensor = self(as_batch([self.squash(image) for image in images], self.device))
+        return logits
+
+    def _map_of(self, image: Pixels, logits_hw: Tensor) -> Pixels:
+        if not self.settings.official_resizing:
+            return map_of(image, logits_hw)
+        height, width = image.shape[:2]
+        return self.official_map(logits_hw, width, height)
 
     def compile_training(self) -> None:
         self._compiled = compiled(self.objective, self.device)

@@ -21,7 +21,7 @@ from camoflow.components.cod.dinocod.camouflage_score import (
 from camoflow.components.cod.dinocod.decoder import Decoder
 from camoflow.components.cod.dinocod.disguise import disguise
 from camoflow.components.cod.losses import bce_loss, boundary_weight, structure_loss
-from camoflow.components.cod.objects import ScoredObjects, as_prediction, object_masks, probability_map
+from camoflow.components.cod.objects import ScoredObjects, as_prediction, map_of, object_masks, probability_map
 from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings, flip_half
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
 from camoflow.components.datasets.sample import Sample
@@ -138,6 +138,11 @@ class DinoCod(Segmenter[DinoCodSettings]):
             objects = activations.scored_objects(self.scorer) if self.scorer.fitted else None
             predictions.append(as_prediction(image, activations.logits_hw, objects))
         return predictions
+
+    def maps_of(self, images: Sequence[Pixels]) -> list[Pixels]:
+        if self.scorer.fitted:  # the maps then depend on the objects
+            return super().maps_of(images)
+        return [map_of(image, each.logits_hw) for image, each in zip(images, self._activations_of(images), strict=True)]
 
     def as_plain_network(self) -> nn.Module:
         return _PlainDinoCod(self)
