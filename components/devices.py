@@ -9,6 +9,7 @@ import torch
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.progress import track
+from camoflow.components.support.runtime import WORKER_NUMBER
 from camoflow.components.support.threads import batches, in_threads
 
 _GPU_BATCH = 16
@@ -20,14 +21,35 @@ def choose_device(name: str = "auto") -> torch.device:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
         # Other accelerators lack some of the operations that we use, so they have to be asked for.
-        return torch.device("cuda" if accelerator and accelerator.type == "cuda" else "cpu")
+        name = "cuda" if accelerator and accelerator.type == "cuda" else "cpu"
     available = ["cpu"]
     if accelerator:
         available.append(accelerator.type)
         available += [f"{accelerator.type}:{index}" for index in range(torch.accelerator.device_count())]
     if name not in available:
         raise CamoflowError(f"The device '{name}' is not available here. Choose from: auto, {', '.join(available)}.")
+    if name == "cuda" and WORKER_NUMBER in os.environ:
+        return torch.device("cuda", int(os.environ[WORKER_NUMBER]) % torch.accelerator.device_count())
     return torch.device(name)
+
+
+def require_a_gpu_each(processes: int, device: torch.device) -> None:
+    """Processes that train together cannot share a GPU."""
+    gpus = torch.accelerator.device_count()
+    if device.type == "cuda" and processes > gpus:
+        raise CamoflowError(f"{processes} processes need a GPU each, and this machine has {gpus}. Ask for fewer.")
+
+
+def try_out(device: torch.device) -> None:
+    """PyTorch lists a GPU even if it has no code for that card, which shows only when something runs."""
+    try:
+        ones = torch.ones(1, 1, 8, 8, device=device, dtype=fast_dtype(device))
+        (torch.conv2d(ones, ones) @ ones[..., :1, :]).relu().sum().item()
+    except RuntimeError as error:
+        raise CamoflowError(
+            f"PyTorch {torch.__version__} cannot compute on {device} ({str(error).splitlines()[0]}). "
+            "Update the driver, or install a PyTorch build for this card."
+        ) from error
 
 
 def group_size() -> int:

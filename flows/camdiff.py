@@ -8,7 +8,7 @@ from pathlib import Path
 from prefect import flow
 
 from camoflow.components.architectures import model_class
-from camoflow.components.devices import choose_device
+from camoflow.components.devices import choose_device, require_a_gpu_each
 from camoflow.components.errors import require
 from camoflow.components.nn.weights import locate_weights
 from camoflow.components.reports.results import BASELINE, ITS_OWN_DATA, SALIENT, Cell, generated, headline_table
@@ -108,7 +108,7 @@ def check_recipe(workspace: Workspace, recipe: CamdiffRecipe, nightly: bool = Fa
     if nightly:
         architectures = list(recipe.chosen_models)
         require(len(architectures) == 1, "models", architectures, "exactly one, as a night trains one model")
-    choose_device(recipe.device)
+    require_a_gpu_each(recipe.training_processes, choose_device(recipe.device))
     generation = dict(recipe.generate)
     generator, objects = generation.pop("generator", "diffusion"), generation.pop("objects", None)
     generator_settings(generator, has_objects=bool(objects), **generation)

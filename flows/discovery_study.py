@@ -7,7 +7,7 @@ from prefect import flow
 
 from camoflow.components.architectures import model_class
 from camoflow.components.datasets.label_names import as_labels
-from camoflow.components.devices import choose_device
+from camoflow.components.devices import choose_device, require_a_gpu_each
 from camoflow.components.errors import require
 from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.results import Cell, detection_table
@@ -117,7 +117,7 @@ def check_recipe(workspace: Workspace, recipe: DiscoveryRecipe, nightly: bool = 
     """A mistake in the last step should not wait for the first ones to finish."""
     if nightly:
         require(not recipe.comparisons, "comparisons", list(recipe.comparisons), "none, as a night trains one model")
-    choose_device(recipe.device)
+    require_a_gpu_each(recipe.training_processes, choose_device(recipe.device))
     check_registered(workspace, recipe, task="boxes")
     if recipe.distil is not False:
         check_name(f"{recipe.name}-small")

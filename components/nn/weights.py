@@ -127,13 +127,20 @@ def _config_content(config: Path) -> object:
     return values
 
 
-@cache
-def _download(source: str, files: tuple[str, ...]) -> Path:
-    from huggingface_hub import constants, snapshot_download
+def prepare_hub() -> None:
+    """Call this before asking the hub for anything."""
+    from huggingface_hub import constants
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _MAX_HUB_TIMEOUT)
+
+
+@cache
+def _download(source: str, files: tuple[str, ...]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    prepare_hub()
     hub_id, _, revision = source.partition("@")
     folder = Path(snapshot_download(hub_id, revision=revision or None, allow_patterns=list(files)))
     if _lacks_weights(folder, files):

@@ -8,6 +8,8 @@ import gc
 import platform
 from functools import cache
 
+WORKER_NUMBER = "CAMOFLOW_WORKER_NUMBER"  # an environment variable, by which a machine's workers share out its GPUs
+
 # The options of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
 _M_TOP_PAD = -2

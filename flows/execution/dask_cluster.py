@@ -1,5 +1,6 @@
 """Shards of work on Dask workers, which share only the store."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.support.resumable import Work
+from camoflow.components.support.runtime import WORKER_NUMBER
 from camoflow.components.support.threads import batches
 from camoflow.infra.workspace import Workspace
 
@@ -91,8 +93,17 @@ class _Shard:
         self.jobs = jobs
 
 
+def _note_own_number() -> None:
+    """A local cluster names its workers by number. On another, each worker is started with the GPU that it may use."""
+    from distributed import get_worker
+
+    if isinstance(number := get_worker().name, int):
+        os.environ[WORKER_NUMBER] = str(number)
+
+
 def _run_shard(setup: Callable[[Workspace], Work[Any, Any]], key: str, store: str, shard: _Shard) -> list[Any]:
     if key not in _last_setup:
+        _note_own_number()
         _last_setup.clear()
         workspace = replace(Workspace.current(), store_location=store)
         _last_setup[key] = workspace, setup(workspace)

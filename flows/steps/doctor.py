@@ -90,7 +90,7 @@ def _disk(workspace: Workspace) -> str:
 
 
 def _device() -> str:
-    from camoflow.components.devices import choose_device, fast_dtype
+    from camoflow.components.devices import choose_device, fast_dtype, try_out
 
     device = choose_device()
     if device.type == "cpu":
@@ -98,6 +98,7 @@ def _device() -> str:
             f"No GPU; the CPU computes in {fast_dtype(device)}. That suits dinocod, exemplar and --generator paste. "
             "If there is a GPU, install its driver and a PyTorch build for it."
         )
+    try_out(device)
     return f"{device}, computing in {fast_dtype(device)}"
 
 
@@ -110,6 +111,9 @@ def _mongodb() -> str:
 def _weights(source: str, setting: str) -> str:
     from huggingface_hub import hf_hub_download
 
+    from camoflow.components.nn.weights import prepare_hub
+
+    prepare_hub()
     try:
         hf_hub_download(source, "model_index.json" if setting == "inpainter" else "config.json")
     except (OSError, ValueError) as error:

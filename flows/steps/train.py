@@ -5,7 +5,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from camoflow.components.devices import group_size
+from camoflow.components.devices import choose_device, group_size, require_a_gpu_each
 from camoflow.components.errors import require
 from camoflow.flows.execution.ddp import rank_in_group, run_group
 from camoflow.flows.inputs.data import Sources
@@ -57,6 +57,7 @@ def train(
     """
     check_name(name)
     require(processes >= 1, "processes", processes, "at least 1")
+    require_a_gpu_each(processes, choose_device(device))
     is_launched = group_size() > 1  # by `accelerate launch`, so every process of the group is here
     if not is_launched:  # or the processes might not agree on what is rejected
         collect_reviews(workspace, start_database=False)
