@@ -114,6 +114,7 @@ services:
       prefect: {condition: service_started}
     # Abandoned runs are recognised by their host's name, which must outlive the container.
     hostname: camoflow-worker
+    shm_size: 8gb  # several GPUs exchange gradients through it, and Docker gives only 64 MB
     environment:
       <<: [*quiet, *s3, *mongodb]
       CAMOFLOW_STORE: s3://camoflow/store
