@@ -28,6 +28,8 @@ def fiedler_vectors(weights_bnn: Tensor) -> Tensor:
     Returns:
         Graphs × nodes. Each vector has the sign that makes its largest entry positive.
     """
+    if weights_bnn.is_mps:  # Apple's GPUs have no float64
+        return fiedler_vectors(weights_bnn.cpu()).to(weights_bnn.device)
     graphs, nodes, _ = weights_bnn.shape
     # In float32 the products' own rounding is larger than the gaps between a loose graph's eigenvalues.
     weights_bnn = weights_bnn.double()

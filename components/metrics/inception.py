@@ -28,7 +28,7 @@ def class_probabilities(network: Any, images: Iterable[Pixels], device: torch.de
     for group in batches(images, 8):
         batch = as_batch([resize(image, _SIDE, _SIDE) for image in group], device)
         logits = network(batch / 127.5 - 1)
-        probabilities.append(logits.double().softmax(dim=1).cpu().numpy())
+        probabilities.append(logits.cpu().double().softmax(dim=1).numpy())
     return np.concatenate(probabilities)
 
 

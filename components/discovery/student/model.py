@@ -41,7 +41,7 @@ class Student(Detector[StudentSettings]):
     def __init__(self, settings: StudentSettings) -> None:
         super().__init__(settings)
         self.network = Network(timm_skeleton(settings.backbone, **BACKBONE_OPTIONS), len(settings.labels))
-        self.register_buffer("zoom", torch.ones((), dtype=torch.float64))
+        self.register_buffer("zoom", torch.ones(()))
 
     def load_pretrained(self) -> None:
         classifier = load_timm(locate_weights(self.settings.backbone, "backbone")).state_dict()
