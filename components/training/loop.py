@@ -128,7 +128,7 @@ class _StageTrainer:
 
     def _validate(self, data: TrainingData) -> Figures:
         """The main process does it, and tells the others."""
-        figures = self.model.validate(data) if self.accelerator.is_main_process else {}
+        figures: Figures = self.model.validate(data) if self.accelerator.is_main_process else {}
         (figures,) = broadcast_object_list([figures])
         return figures
 
