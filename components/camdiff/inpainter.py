@@ -1,8 +1,11 @@
 """Stable Diffusion inpainting, batched, with every image drawn from its own seed."""
 
+import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -17,8 +20,9 @@ from camoflow.components.imaging.images import Mask, Pixels
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.nn.weights import ALL_CONFIGS, locate_weights, pretrained_fingerprint, weights_fingerprint
 
-_HALF_PRECISION_FILES = ("*.json", "*.txt", "*/*.fp16.safetensors")
-_FULL_PRECISION_FILES = ("*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors")
+_PLAIN_SAFETENSORS = ("*/model.safetensors", "*/diffusion_pytorch_model.safetensors")
+_PLAIN_BIN_FILES = ("*/pytorch_model.bin", "*/diffusion_pytorch_model.bin")
+_PIPELINES = ("StableDiffusionInpaintPipeline", "StableDiffusionPipeline")  # of versions 1 and 2
 # While guidance is on, the pipeline holds each of these twice: first for the empty prompt, then for the real one.
 _DOUBLED_FOR_GUIDANCE = ["prompt_embeds", "mask", "masked_image_latents"]
 
@@ -31,10 +35,7 @@ class Inpainter:
 
     def __init__(self, settings: DiffusionSettings, device: torch.device) -> None:
         source, variant = settings.inpainter, settings.variant
-        files = _HALF_PRECISION_FILES if variant else _FULL_PRECISION_FILES
-        self.folder = locate_weights(source, "inpainter", files)
-        if not (self.folder / "model_index.json").is_file():
-            raise CamoflowError(f"The setting 'inpainter' is '{source}', which holds no diffusers pipeline.")
+        self.folder = _locate_pipeline(source, variant)
         has_variant = any(self.folder.glob(f"*/*.{variant}.*"))  # a user's own folder often has only plain files
         self.variant = variant if has_variant else None
         self.weights_hash = weights_fingerprint(self.folder, self.variant)
@@ -150,3 +151,22 @@ class Inpainter:
             prompt, device=self.device, num_images_per_prompt=1, do_classifier_free_guidance=False
         )
         return cast(Tensor, embedding)
+
+
+def _locate_pipeline(source: str, variant: str | None) -> Path:
+    """The pipeline's folder, with its weights. One of another kind is refused before those are fetched."""
+    folder = locate_weights(source, "inpainter", ALL_CONFIGS)
+    index = folder / "model_index.json"
+    if not index.is_file():
+        raise CamoflowError(f"The setting 'inpainter' is '{source}', which holds no diffusers pipeline.")
+    kind = json.loads(index.read_bytes()).get("_class_name")
+    if kind not in _PIPELINES:
+        raise CamoflowError(
+            f"The setting 'inpainter' is '{source}', a {kind}. Only Stable Diffusion 1 and 2 can be used."
+        )
+    if variant:
+        return locate_weights(source, "inpainter", (*ALL_CONFIGS, f"*/*.{variant}.safetensors"))
+    with suppress(CamoflowError):  # older models have only .bin files
+        locate_weights(source, "inpainter", (*ALL_CONFIGS, *_PLAIN_SAFETENSORS))
+    has_safetensors = (folder / "unet/diffusion_pytorch_model.safetensors").is_file()
+    return folder if has_safetensors else locate_weights(source, "inpainter", (*ALL_CONFIGS, *_PLAIN_BIN_FILES))

@@ -52,7 +52,7 @@ class DiffusionSettings(GenerationSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between(self, steps=(1, 1000), guidance=(0, 50), gate_threshold=(0, 1))
+        require_between(self, steps=(1, 999), guidance=(0, 50), gate_threshold=(0, 1))
         require_between(self, guided_share=(0.01, 1), attempts=(1, 100), batch_size=(0, 1024))
         require(all(prompt.strip() for prompt in self.prompts), "prompts", self.prompts, "no empty prompt")
 

@@ -91,7 +91,7 @@ def all_weight_files(folder: Path) -> list[Path]:
 
 
 def _lacks_weights(folder: Path, wanted_files: Sequence[str]) -> bool:
-    return wanted_files != CONFIG_ONLY and not all_weight_files(folder)
+    return wanted_files not in (CONFIG_ONLY, ALL_CONFIGS) and not all_weight_files(folder)
 
 
 def _network_folders(folder: Path) -> list[Path]:

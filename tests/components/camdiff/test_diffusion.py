@@ -1,11 +1,14 @@
 import logging
+import shutil
 import threading
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub.utils import filter_repo_objects
 from PIL import Image
+from safetensors.torch import load_file
 
 from camoflow.components.camdiff.diffusion import DiffusionGenerator
 from camoflow.components.camdiff.gate import Gate
@@ -17,7 +20,7 @@ from camoflow.components.devices import choose_device
 from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.images import resize
 from camoflow.components.imaging.shapes import slices
-from tests.helpers import photo
+from tests.helpers import photo, write
 
 CPU = torch.device("cpu")
 TWO = [photo(0, 32, 32)] * 2, [np.ones((32, 32), bool)] * 2, ["a cat"] * 2, [0, 1]
@@ -199,6 +202,36 @@ def test_only_full_batches_of_large_jobs_are_compiled(few, generator, blobs, mon
 def test_missing_weights_name_their_setting(generator, tmp_path, setting):
     with pytest.raises(CamoflowError, match=f"'{setting}'"):
         generator(**{setting: str(tmp_path / "gone")})
+
+
+def test_what_the_pipeline_cannot_do_is_refused_by_name(generator, tmp_path):
+    (tmp_path / "model_index.json").write_text('{"_class_name": "StableDiffusionXLInpaintPipeline"}')
+    with pytest.raises(CamoflowError, match=r"a StableDiffusionXLInpaintPipeline\. Only Stable Diffusion 1 and 2"):
+        generator(inpainter=str(tmp_path))
+    with pytest.raises(CamoflowError, match="steps"):
+        generator(steps=1000)
+    scheduler = generator().inpainter.pipeline.scheduler
+    scheduler.set_timesteps(999)
+    assert scheduler.timesteps.max() < len(scheduler.alphas_cumprod)
+
+
+def test_without_a_variant_it_fetches_bin_files_if_the_hub_has_no_others(generator, tmp_path, monkeypatch):
+    pipeline = generator().inpainter.pipeline
+    hub, cache = tmp_path / "hub", tmp_path / "cache"
+    shutil.copytree(generator().inpainter.folder, hub)
+    for file in list(hub.glob("*/*.safetensors")):
+        name = "pytorch_model.bin" if file.stem == "model" else f"{file.stem}.bin"
+        torch.save(load_file(file), file.with_name(name))
+        file.unlink()
+
+    def download(hub_id, revision, allow_patterns):
+        names = [file.relative_to(hub).as_posix() for file in hub.rglob("*.*")]
+        wanted = filter_repo_objects(names, allow_patterns=allow_patterns)
+        return write(cache, {name: (hub / name).read_bytes() for name in wanted})
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    fetched = generator(inpainter="maker/only-bin-files", variant=None).inpainter.pipeline
+    assert torch.equal(fetched.unet.conv_in.weight, pipeline.unet.conv_in.weight)
 
 
 @pytest.mark.slow
