@@ -36,7 +36,9 @@ def main() -> None:
             raise
         sys.exit(f"Error: {error}")
     finally:
-        gc.freeze()  # spares the exit a search for garbage, which takes over a second with torch loaded
+        # This spares the exit a search for garbage. Triton, which comes with PyTorch, would then report leaks.
+        if "triton" not in sys.modules:
+            gc.freeze()
 
 
 def _is_the_users_to_fix(error: Exception) -> bool:
