@@ -60,10 +60,6 @@ class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
         photos = by_photo([*data.train, *salient_with_empty_masks])
         return [partial(self._load_example, variants, data.blobs) for variants in photos]
 
-    def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
-        """A sample's image and mask, the same in every epoch."""
-        return load_image(sample, blobs), as_grey(load_mask(sample, blobs))
-
     def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A randomly changed image and mask. They arrive at the image's own size, and the mask is 0 or 255."""
         return image, mask
@@ -102,8 +98,7 @@ class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
 
     def _load_example(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> dict[str, Any]:
         sample = pick(variants, rng)
-        image, mask = self.training_view(sample, blobs)
-        image, mask = self.augment(image, mask, rng)
+        image, mask = self.augment(load_image(sample, blobs), as_grey(load_mask(sample, blobs)), rng)
         return {"image": self.squash(image), "mask": self.squash(mask)}
 
 

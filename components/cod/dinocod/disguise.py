@@ -16,18 +16,18 @@ _JPEG_QUALITY_RANGE = (70, 96)
 _RECOMPRESSED_SHARE = 0.5
 
 
-def disguise(sample: Sample, image: Pixels, *masks: Pixels) -> list[Pixels]:
+def disguise(sample: Sample, image: Pixels, *masks: Pixels, is_mirrored: bool = False) -> list[Pixels]:
     """Crop and rescale an image with its masks, and perhaps recompress the image.
 
-    The random choices come from the sample's identity. They are the same every time, so its features can be cached.
+    The random choices come from the photo. They are the same every time, so its features can be cached. They are also
+    the same for its generated variants, so those bring nothing but their added objects.
 
     Returns:
         The image, then the masks in their order.
     """
-    rng = np.random.default_rng(seed_from(sample.identity))
+    rng = np.random.default_rng(seed_from(sample.image, is_mirrored))
     layers = crop_at_random([image, *masks], _MAX_CROP, rng)
-    if sample.edits:
-        # Mirroring a generated variant costs nothing, and doubles the poses that the model sees.
+    if is_mirrored:
         layers = [layer[:, ::-1] for layer in layers]
     image, *resized_masks = _rescale_at_random(layers, rng)
     if rng.random() < _RECOMPRESSED_SHARE:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,10 +22,10 @@ from camoflow.components.cod.dinocod.decoder import Decoder
 from camoflow.components.cod.dinocod.disguise import disguise
 from camoflow.components.cod.losses import bce_loss, boundary_weight, structure_loss
 from camoflow.components.cod.objects import ScoredObjects, as_prediction, map_of, object_masks, probability_map
-from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings, flip_half
+from camoflow.components.cod.segmenter import Segmenter, SegmenterSettings
 from camoflow.components.datasets.blobs import Blobs, load_added, load_image, load_mask
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.datasets.training_data import TrainingData
+from camoflow.components.datasets.training_data import TrainingData, by_photo
 from camoflow.components.devices import batches_on_device, mixed_precision, on_device
 from camoflow.components.dino import PATCH, FrozenDino, dino_width, load_dino, patch_grid, tap_tokens
 from camoflow.components.errors import require
@@ -33,6 +33,7 @@ from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.masks import as_grey
 from camoflow.components.model import Batch, Example, Prediction
 from camoflow.components.nn.tensors import as_batch, normalise
+from camoflow.components.support.hashing import pick
 from camoflow.components.support.progress import track
 from camoflow.components.support.threads import in_threads
 
@@ -103,20 +104,10 @@ class DinoCod(Segmenter[DinoCodSettings]):
         return patch_grid(tokens, height, width)
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
+        """One for each photo. Salient photos teach only the scorer, as empty masks would cost the decoder objects."""
         if self.tuned is None and self.feature_cache and self.device.type == "cpu":
-            self._fill_feature_cache([*data.train, *data.negatives], data.blobs)
-        # Salient photos teach the scorer alone: as empty masks they would cost the decoder its real objects.
-        return super().examples(replace(data, negatives=()))
-
-    def training_view(self, sample: Sample, blobs: Blobs) -> tuple[Pixels, Pixels]:
-        image, mask = super().training_view(sample, blobs)
-        image, mask = disguise(sample, image, mask)
-        return image, mask
-
-    def augment(self, image: Pixels, mask: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-        if self.tuned is None:
-            return image, mask  # a changed image would not find its features in the cache
-        return flip_half(image, mask, rng)
+            self._fill_feature_cache(data.train, data.blobs)
+        return [partial(self._random_view, variants, data.blobs) for variants in by_photo(data.train)]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         pixels, mask = self.tensors(batch)
@@ -171,13 +162,25 @@ class DinoCod(Segmenter[DinoCodSettings]):
         frozen.load_state_dict(own_weights)
         return frozen
 
-    def _fill_feature_cache(self, samples: Sequence[Sample], blobs: Blobs) -> None:
-        def squashed_view(sample: Sample) -> Pixels:
-            image, _ = self.training_view(sample, blobs)
-            return self.squash(image)
+    def _random_view(self, variants: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> Batch:
+        # Drawn first, so that a seed mirrors the same photos with and without generated data.
+        is_mirrored = rng.random() < 0.5
+        return self._view(pick(variants, rng), blobs, is_mirrored=is_mirrored)
 
-        features = on_device(self.features, in_threads(squashed_view, samples), self.device)
-        for _ in track(features, "Encoding", total=len(samples)):
+    def _view(self, sample: Sample, blobs: Blobs, *, is_mirrored: bool) -> Batch:
+        """A sample has only two, so that their features can be cached."""
+        layers = load_image(sample, blobs), as_grey(load_mask(sample, blobs))
+        image, mask = disguise(sample, *layers, is_mirrored=is_mirrored)
+        return {"image": self.squash(image), "mask": self.squash(mask)}
+
+    def _fill_feature_cache(self, samples: Sequence[Sample], blobs: Blobs) -> None:
+        def image_of(view: tuple[Sample, bool]) -> Pixels:
+            sample, is_mirrored = view
+            return np.asarray(self._view(sample, blobs, is_mirrored=is_mirrored)["image"])
+
+        views = list(product(samples, (False, True)))
+        features = on_device(self.features, in_threads(image_of, views), self.device)
+        for _ in track(features, "Encoding", total=len(views)):
             pass  # computing them is what caches them
 
     def _activations_of(self, images: Sequence[Pixels]) -> list[_Activations]:

@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 import torch
 
+from camoflow.components.camdiff.generation import generate
+from camoflow.components.camdiff.paste import PasteGenerator
+from camoflow.components.camdiff.settings import PasteSettings
 from camoflow.components.checkpoint import load_checkpoint, save_checkpoint
 from camoflow.components.cod.dinocod.camouflage_score import CamouflageScorer, ObjectExample
 from camoflow.components.cod.objects import MAX_OBJECTS, ScoredObjects, as_prediction, object_masks
-from camoflow.components.datasets.training_data import split_for_training
+from camoflow.components.datasets.training_data import TrainingData, split_for_training
 from camoflow.components.dino import FrozenDino
 from camoflow.components.model import predictions
 from camoflow.components.nn.tensors import as_batch, normalise
@@ -103,3 +106,18 @@ def test_a_fine_tuned_backbone_is_saved_with_its_model(build, hidden, blobs, tmp
     assert 3 * (tuned - reloaded).abs().mean() < (tuned - frozen).abs().mean()
     ours, theirs = (next(predictions(m, [photo()])).map.astype(int) for m in (model, loaded))
     assert np.abs(ours - theirs).mean() < 2
+
+
+def test_generated_data_changes_the_training_examples_only_where_it_adds_objects(build, hidden, salient, blobs):
+    originals = hidden.only(hidden.samples[:8])
+    variants = generate(originals, PasteGenerator(PasteSettings(), salient, blobs)).dataset.samples
+    model = build("dinocod")
+
+    def views(samples):
+        examples = model.examples(TrainingData(blobs, train=samples, validation=[]))
+        return [example(np.random.default_rng(seed)) for example in examples for seed in range(8)]
+
+    plain, generated = views(originals.samples), views([*originals.samples, *variants])
+    assert len({view["mask"].tobytes() for view in plain}) == 2 * len(originals.samples)
+    assert all((ours["mask"] == theirs["mask"]).all() for ours, theirs in zip(plain, generated, strict=True))
+    assert any((ours["image"] != theirs["image"]).any() for ours, theirs in zip(plain, generated, strict=True))
