@@ -11,7 +11,16 @@ from camoflow.components.architectures import model_class
 from camoflow.components.devices import choose_device, require_a_gpu_each
 from camoflow.components.errors import require
 from camoflow.components.nn.weights import locate_weights
-from camoflow.components.reports.results import BASELINE, ITS_OWN_DATA, SALIENT, Cell, generated, headline_table
+from camoflow.components.reports.results import (
+    ITS_OWN_DATA,
+    SALIENT,
+    USE_GENERATED_DATA,
+    USE_SALIENT_PHOTOS,
+    WITH_SALIENT,
+    Cell,
+    generated,
+    headline_table,
+)
 from camoflow.components.reports.shortcut import verdicts
 from camoflow.components.reports.study_answers import camdiff_answer
 from camoflow.flows.execution.dask_cluster import open_cluster
@@ -26,8 +35,6 @@ from camoflow.flows.study.report import camdiff_report
 from camoflow.flows.study.study import Candidate, Study, StudyResult, check_registered
 from camoflow.flows.training.fine_tuning import open_start
 from camoflow.infra.workspace import Workspace, uses_store
-
-_WITH_SALIENT = "generated+salient"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +97,7 @@ def train_candidate(study: Study, recipe: CamdiffRecipe, seed: int) -> Candidate
         recipe,
         data,
         architecture=architecture,
-        training_set=_WITH_SALIENT,
+        training_set=WITH_SALIENT,
         seed=seed,
         name=recipe.name,
         leave_champion=True,
@@ -169,7 +176,7 @@ def _train(
     name: str,
     leave_champion: bool = False,
 ) -> str:
-    variants = [] if training_set == BASELINE else data.variants
+    variants = data.variants if training_set in USE_GENERATED_DATA else []
     trained = step(
         f"train {name}",
         train,
@@ -177,7 +184,7 @@ def _train(
         architecture=architecture,
         data=[*data.originals.values(), *variants],
         name=name,
-        salient=data.salient_train if training_set == _WITH_SALIENT else None,
+        salient=data.salient_train if training_set in USE_SALIENT_PHOTOS else None,
         seed=seed,
         device=recipe.device,
         processes=recipe.training_processes,

@@ -13,7 +13,7 @@ from camoflow.components.reports.results import (
     BASELINE,
     GENERATED,
     SALIENT,
-    WITH_SALIENT,
+    SIMPLER_SETS,
     Cell,
     Row,
     by_row,
@@ -135,7 +135,7 @@ def _distraction_table(rows: Rows, tests: Sequence[str]) -> Table:
     lines = []
     changes = []
     for row, seeds in rows.items():
-        if row.training_set in (GENERATED, WITH_SALIENT):
+        if row.training_set in SIMPLER_SETS:
             continue
         for test in tests:
             for dataset in (test, generated(test)):
@@ -194,8 +194,7 @@ def _paper_figures(seeds: Sequence[Cell], dataset: str) -> list[str]:
 def _rivals(row: Row, rows: Rows) -> dict[str, Row]:
     """The rows that `row` is compared with, by the comparison's name."""
     rivals = {}
-    simpler_sets = {BASELINE: [], WITH_SALIENT: [BASELINE, GENERATED]}.get(row.training_set, [BASELINE])
-    for training_set in simpler_sets:
+    for training_set in reversed(SIMPLER_SETS.get(row.training_set, [])):
         if Row(row.method, training_set) in rows:
             rivals[f"{row.method}: {row.training_set} against {training_set}"] = Row(row.method, training_set)
     first = next(iter(rows))

@@ -9,10 +9,10 @@ import numpy as np
 from camoflow.components.metrics.bootstrap import Difference, mean_interval
 from camoflow.components.reports.answers import OBJECT_NOUNS
 from camoflow.components.reports.results import (
-    BASELINE,
-    GENERATED,
     SALIENT,
-    WITH_SALIENT,
+    SIMPLER_SETS,
+    USE_GENERATED_DATA,
+    USE_SALIENT_PHOTOS,
     Cell,
     Photo,
     Row,
@@ -104,11 +104,17 @@ class Contrast:
 
     @property
     def adds_generated_data(self) -> bool:
-        return self.before[0].training_set == BASELINE
+        return self.before[0].training_set not in USE_GENERATED_DATA and self.row.training_set in USE_GENERATED_DATA
 
     @property
     def adds_salient_photos(self) -> bool:
-        return self.row.training_set == WITH_SALIENT
+        return self.before[0].training_set not in USE_SALIENT_PHOTOS and self.row.training_set in USE_SALIENT_PHOTOS
+
+    @property
+    def data_before(self) -> str:
+        """In words."""
+        training_set = self.before[0].training_set
+        return "original data with salient photos" if training_set in USE_SALIENT_PHOTOS else f"{training_set} data"
 
     @cached_property
     def clean_s(self) -> Change | None:
@@ -160,10 +166,9 @@ class Contrast:
 def contrasts(cells: Sequence[Cell], tests: Sequence[str]) -> list[Contrast]:
     """Each row against the one that trained on the next less, so that an effect is credited to what was added last."""
     rows = by_row(cells)
-    simpler_sets = {GENERATED: [BASELINE], WITH_SALIENT: [GENERATED, BASELINE]}
     found = []
     for row, seeds in rows.items():
-        candidates = [Row(row.method, training_set) for training_set in simpler_sets.get(row.training_set, [])]
+        candidates = [Row(row.method, training_set) for training_set in SIMPLER_SETS.get(row.training_set, [])]
         simpler = next((candidate for candidate in candidates if candidate in rows), None)
         if simpler:
             found.append(Contrast(before=rows[simpler], after=seeds, tests=tests))

@@ -16,8 +16,13 @@ from camoflow.components.scoring.evaluation import DatasetScores
 # Training sets
 BASELINE = "original"
 GENERATED = "generated"
+ONLY_SALIENT = "original+salient"
 WITH_SALIENT = "generated+salient"
 ITS_OWN_DATA = "its own data"  # of a model that the study did not train
+# What each is compared with. The first that a study has decides what an effect is credited to.
+SIMPLER_SETS = {GENERATED: [BASELINE], ONLY_SALIENT: [BASELINE], WITH_SALIENT: [ONLY_SALIENT, GENERATED, BASELINE]}
+USE_GENERATED_DATA = (GENERATED, WITH_SALIENT)
+USE_SALIENT_PHOTOS = (ONLY_SALIENT, WITH_SALIENT)
 # The test set of real salient photos
 SALIENT = "salient"
 

@@ -33,7 +33,7 @@ def shortcut_table(cells: Sequence[Cell], tests: Sequence[str]) -> Table:
 
 
 def verdicts(cells: Sequence[Cell], tests: Sequence[str]) -> list[str]:
-    """For each model that trained on generated data, in plain words, whether a gain carries over to real photos."""
+    """For each model that trained on more than the originals, whether a gain carries over to real photos."""
     lines = []
     for contrast in contrasts(cells, tests):
         method, training_set = contrast.row
@@ -47,7 +47,7 @@ def _figures(contrast: Contrast) -> str:
     for kind, name in _DISTRACTIONS.items():
         if change := contrast.pixels.get(kind):
             shares.append(f"{as_percent(change.after)} of {name}' pixels ({as_percent(change.before)} before)")
-    against = "original data" if contrast.adds_generated_data else "generated data"
+    against = contrast.data_before
     if not shares:
         return f"it cannot be compared with training on {against} alone."
     return f"compared with {against} alone, it flags {listed(shares)}."

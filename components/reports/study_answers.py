@@ -36,10 +36,11 @@ def camdiff_answer(cells: Sequence[Cell], tests: Sequence[str]) -> list[str]:
             f"Put '{BASELINE}' and '{GENERATED}' in training_sets to find out.",
             *paragraphs,
         ]
-    if len(about_generated_data) > 1:
-        return [_overview(about_generated_data), *paragraphs]
-    # Recipes may list their training sets in any order.
-    paragraphs.insert(0, paragraphs.pop(compared.index(about_generated_data[0])))
+    # Recipes may list their training sets in any order. The comparison without salient photos leads.
+    leading = [each for each in about_generated_data if each.row.training_set == GENERATED] or about_generated_data
+    if len(leading) > 1:
+        return [_overview(leading), *paragraphs]
+    paragraphs.insert(0, paragraphs.pop(compared.index(leading[0])))
     return paragraphs
 
 
@@ -96,10 +97,10 @@ def _paragraph(contrast: Contrast) -> str:
 
 def _what_was_added(contrast: Contrast) -> str:
     if not contrast.adds_salient_photos:
-        return "generated data"
+        return "generated data" if contrast.row.training_set == GENERATED else "beside salient photos, generated data"
     if contrast.adds_generated_data:
         return "generated data together with real salient photos"
-    return "adding real salient photos to the generated data"
+    return f"adding real salient photos to the {contrast.data_before}"
 
 
 def _outcome(contrast: Contrast) -> str:

@@ -11,7 +11,7 @@ from camoflow.components.pseudo.settings import preset_named
 from camoflow.flows.recipes.paths import Anchor
 from camoflow.infra.store.datasets import check_name
 
-TRAINING_SETS = ("original", "generated", "generated+salient")
+TRAINING_SETS = ("original", "generated", "original+salient", "generated+salient")
 Settings = dict[str, Any]
 TrainingSource = Literal["pseudo", "labelled", "scenes"]
 _OWN_DATASETS = ("train", "salient", "examples", "look", "labelled", "scenes", "pseudo", "reviewed")
@@ -64,8 +64,8 @@ class CamdiffRecipe(Recipe):
         for training_set in self.training_sets:
             if training_set not in TRAINING_SETS:
                 raise unknown("training set", training_set, TRAINING_SETS)
-        needs_salient = "generated+salient" in self.training_sets
-        require(bool(self.salient_train) or not needs_salient, "salient_train", None, "data for generated+salient")
+            is_possible = bool(self.salient_train) or not training_set.endswith("+salient")
+            require(is_possible, "salient_train", None, f"data for {training_set}")
         scored = {*self.test, *(f"{test}-generated" for test in self.test)}
         if self.salient_test:
             scored.add("salient")

@@ -17,6 +17,7 @@ import pytest
 from PIL import Image
 
 import camoflow
+from camoflow.flows.recipes.recipe import TRAINING_SETS
 from camoflow.infra.processes import find_process
 from camoflow.infra.services.lifecycle import find_service
 from camoflow.infra.services.mongodb import find_mongod
@@ -72,10 +73,10 @@ def ask(site, what, **query):
 
 def test_a_run_with_no_server_ends_in_a_table_and_keeps_its_history(site):
     assert [row[:2] for row in site.first["tables"][0]["rows"]] == [
-        *(["dinocod on dino", trained_on] for trained_on in ("original", "generated", "generated+salient")),
+        *(["dinocod on dino", trained_on] for trained_on in TRAINING_SETS),
         ["Oracle", "its own data"],
     ]
-    assert site.first["tables"][0]["rows"][3][2] == "1.000"
+    assert site.first["tables"][0]["rows"][-1][2] == "1.000"
     assert site.left_running == []
     assert [run["state_type"] for run in ask(site, "flow_runs")] == ["COMPLETED"]
     tasks = {task["name"]: task["state_type"] for task in ask(site, "task_runs")}
@@ -89,7 +90,7 @@ def test_a_run_s_report_opens_with_its_answer_and_shows_its_errors(site):
     page = Path(site.first["report"]).read_text()
     assert site.first["answer"][0].startswith("Generated data")
     assert f"<p class='answer'>{escape(site.first['answer'][0])}</p>" in page
-    assert page.count("<h3>") == 9  # three models on three test sets
+    assert page.count("<h3>") == 12  # four models on three test sets
     assert "data:image/jpeg" in page
 
 
@@ -98,7 +99,7 @@ def test_up_takes_another_port_when_one_is_busy_and_stays_within_2_gb(site):
     assert not site.services["fiftyone"]["address"].endswith(":5151")
     assert sum(service.memory_mb for service in camoflow.status().values()) < 2000
     models = httpx.get(f"{site.services['mlflow']['address']}/api/2.0/mlflow/registered-models/search").json()
-    assert len(models["registered_models"]) == 3
+    assert len(models["registered_models"]) == 4
 
 
 def test_an_unchanged_recipe_repeats_no_work(site):

@@ -22,7 +22,7 @@ models:                     # each has its published recipe as its defaults
   c2fnet:
   zoomnet:
   dinocod:
-training_sets: [original, generated, generated+salient]
+training_sets: [original, generated, original+salient, generated+salient]
 seeds: [0, 1, 2]
 
 inception: timm/inception_v3.tv_in1k

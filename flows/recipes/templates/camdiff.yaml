@@ -9,7 +9,7 @@ test:
   chameleon: data/CHAMELEON
 
 # Photos of obvious objects, with masks. Both are optional, and may be one folder with train/ and test/ in it.
-salient_train: data/salient # teaches a further model to leave such objects alone
+salient_train: data/salient # teaches two further models to leave such objects alone
 salient_test: data/salient  # shows whether a gain carries over to real photos
 
 generate:

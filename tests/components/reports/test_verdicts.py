@@ -196,3 +196,12 @@ def test_each_of_several_comparisons_is_answered_under_its_title():
     first, second = discovery_answer({"Shots": [detector("a", [2])], "Blur?": [detector("b", [1])]}, None)
     assert first.startswith("Shots: Found 2 of 2 objects")
     assert second.startswith("Blur? Found 1 of 2 objects")
+
+
+def test_with_four_arms_generated_data_is_not_credited_with_what_salient_photos_did():
+    cells = [cell("generated+salient", **GOOD), cell("original+salient", **GOOD), cell("generated"), cell("original")]
+    plain, beside_salient, salient = camdiff_answer(cells, TESTS)
+    assert plain.startswith("Generated data made no clear difference to net")
+    assert beside_salient.startswith("Beside salient photos, generated data made no clear difference to net")
+    assert salient.startswith("Adding real salient photos to the original data helped net")
+    assert "compared with original data with salient photos alone" in verdicts(cells, TESTS)[0]
