@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from camoflow.flows.study.study import StudyResult
 
 JOBS = ("camdiff", "discovery")
+_SHORT_TRAINING = {"batch_size": 8, "refiner_views": 400, "real_windows": 100, "self_training_rounds": 1}
 
 
 def demo(
@@ -43,6 +44,7 @@ def demo(
             "salient_train": "camouflage/salient",
             "salient_test": "camouflage/salient",
             "generate": {"generator": "paste", "objects": "camouflage/salient"},
+            "training_sets": ["original", "generated", "generated+salient"],
             "models": {"dinocod": {"backbone": backbone, "input_side": 224, "epochs": 12}},
         },
         "discovery": {
@@ -51,9 +53,9 @@ def demo(
             "scenes": "litter/scenes",
             "label": "bottle",
             "test": {"test": "litter/test"},
-            "pseudo": {"images": 400, "backbone": backbone},
-            "models": {"exemplar": {"backbone": backbone, "checker": backbone}},
-            "distil": {"epochs": 2, "views": 2000},
+            "pseudo": {"images": 200, "backbone": backbone},
+            "models": {"exemplar": {"backbone": backbone, "checker": backbone, **_SHORT_TRAINING}},
+            "distil": {"epochs": 3, "views": 3000, "view_side": 128},
             "count": {"footage": "litter/footage", "out": "survey", "annotate": True, "title": "A drawn stream"},
         },
     }

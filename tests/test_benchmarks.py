@@ -59,7 +59,7 @@ def test_the_baselines_command_runs_on_components_alone(drawn, tiny):
     assert "| pfnet on resnet | generated | 0." in table
 
 
-@pytest.mark.parametrize("mode", [[], ["--test"]], ids=["valid", "test"])
+@pytest.mark.parametrize("mode", [pytest.param([], marks=pytest.mark.slow), ["--test"]], ids=["valid", "test"])
 def test_the_discovery_benchmark_scores_answers_and_resumes(drawn, tiny, tmp_path, monkeypatch, capsys, mode):
     from benchmarks.discovery import __main__ as benchmark
     from benchmarks.discovery.requests import Request
