@@ -1,10 +1,12 @@
 """A distilled detector at work: its ONNX file beside YOLO11n's, and the commands from footage to a page."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -36,7 +38,9 @@ def onnx(inputs: Inputs, options: argparse.Namespace) -> Iterator[Row]:
     frame = _scenes(inputs, 1, _FRAME)[0]
     yolo_input = resize(frame, *_YOLO_FRAME).transpose(2, 0, 1)[None].astype(np.float32) / 255
     theirs = inputs.scratch / "yolo.onnx"
-    yolo = ultralytics_module("nn.tasks").DetectionModel("yolo11n.yaml", nc=1, verbose=False).eval().fuse(verbose=False)
+    with patch.dict(os.environ):  # importing Ultralytics would confine the commands that are timed later to one thread
+        networks = ultralytics_module("nn.tasks")
+    yolo = networks.DetectionModel("yolo11n.yaml", nc=1, verbose=False).eval().fuse(verbose=False)
     yolo.model[-1].export = True
     torch.onnx.export(yolo, torch.from_numpy(yolo_input), theirs, input_names=["image"], verbose=False)
     yield Row(
@@ -51,7 +55,7 @@ def commands(inputs: Inputs, options: argparse.Namespace) -> Iterator[str]:
     yield f"\n{HEADER}"
     footage = {
         "2 s of 1080p video": _video(inputs, seconds=2),
-        "60 s of 1080p video": _video(inputs, seconds=60 * inputs.scale),
+        f"{60 * inputs.scale:g} s of 1080p video": _video(inputs, seconds=60 * inputs.scale),
         "10 photos": _photos(inputs, 10, _FRAME),
         "10 of 20 megapixels": _photos(inputs, 10, TWENTY_MEGAPIXELS),
     }
