@@ -19,9 +19,10 @@ from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.flows.cli.commands import app
 from camoflow.flows.cli.options import spread_lists
 from camoflow.flows.recipes import settings
-from camoflow.flows.recipes.recipe import JOBS
+from camoflow.flows.recipes.recipe import JOBS, Counting
 from camoflow.infra.services.mongodb import find_mongod
 from tests.helpers import ROOT, needs, video, write
+from tests.tiny_models import FAINT_BOXES
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
@@ -55,11 +56,13 @@ def newcomer(tmp_path_factory, drawn, tiny):
     )
     small = {"epochs": 1, "images": 16, "real_windows": 16, "steps": 1, "gate_threshold": 0, "input_side": 56}
     small |= {"backbone": tiny.dino, "checker": tiny.dino, "inpainter": tiny.inpainter, "gate": tiny.clip}
+    small |= {"refiner_views": 32, "example_windows": 8, **FAINT_BOXES}
+    by_owner = {"tokencut": {"backbone": tiny.vit}, "student": tiny.settings("student")}
     build = settings.build_settings
 
     def build_small(kind, values, owner, *more):
         own = {field.name: small[field.name] for field in dataclasses.fields(kind) if field.name in small}
-        return build(kind, values | own | ({"backbone": tiny.vit} if owner == "tokencut" else {}), owner, *more)
+        return build(kind, values | own | by_owner.get(owner, {}), owner, *more)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -83,8 +86,9 @@ def _press_ctrl_c(seconds):
 @pytest.mark.parametrize(
     ("page", "results"),
     [
-        ("README.md", [".camoflow/reports/camdiff/*/report.html", "found/detections.csv"]),
+        ("README.md", [".camoflow/reports/camdiff/*/report.html", "found/detections.csv", "count/report.html"]),
         ("docs/camouflage.md", ["maps/masks/000.png", "moths.onnx"]),
+        ("docs/surveys.md", ["counted/annotated/bridge.mp4", "counted/checks.csv", "counted/report.html"]),
         ("docs/discovery.md", ["first-look/examples.jpg", "bridge/overlays/bridge.mp4/00002.000s.jpg"]),
     ],
 )
@@ -119,7 +123,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
 
 def test_every_setting_and_recipe_key_is_in_the_manual():
     settings_types = [*GENERATORS.values(), PseudoSettings, *(model_class(name).Settings for name in ARCHITECTURES)]
-    for page, kinds in (("settings.md", settings_types), ("recipes.md", JOBS.values())):
+    for page, kinds in (("settings.md", settings_types), ("recipes.md", [*JOBS.values(), Counting])):
         text = (ROOT / "docs" / page).read_text()
         assert [
             field.name for kind in kinds for field in dataclasses.fields(kind) if f"`{field.name}`" not in text
