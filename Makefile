@@ -23,7 +23,7 @@ lint: $(VENV)/.installed
 
 $(VENV)/.installed: .python-version pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,dask,yolo]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,dask,yolo]'
 	# The reference for our metrics works with current NumPy, although it asks for an older one.
 	$(BIN)/pip install --quiet --no-deps pysodmetrics==1.6.2
 	touch $@
