@@ -74,11 +74,15 @@ class Segmenter[SettingsType: SegmenterSettings](Model[SettingsType]):
         masks = to_device(batch["mask"], self.device)[:, None] / 255
         return pixels, masks
 
+    def logits_of(self, images: Sequence[Pixels]) -> Tensor:
+        """Batch × 1 × any square, for photos of any size."""
+        logits: Tensor = self(as_batch([self.squash(image) for image in images], self.device))
+        return logits
+
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
         """For each image, a map at its own size and a box around each object."""
-        squashed = [self.squash(image) for image in images]
         with mixed_precision(self.device):
-            logits = self(as_batch(squashed, self.device))
+            logits = self.logits_of(images)
         logits_bhw = logits[:, 0].float()
         return [as_prediction(image, logits_hw) for image, logits_hw in zip(images, logits_bhw, strict=True)]
 

@@ -21,7 +21,6 @@ from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.model import Batch, Prediction
 from camoflow.components.nn.compilation import compiled
-from camoflow.components.nn.tensors import as_batch
 from camoflow.components.nn.timm_models import load_timm, timm_skeleton
 from camoflow.components.nn.weights import locate_weights
 
@@ -83,10 +82,6 @@ class Baseline[SettingsType: BaselineSettings](Segmenter[SettingsType]):
     def official_squash(self, pixels: Pixels) -> Pixels:
         return resize_with_pillow(pixels, self.input_side, self.input_side)
 
-    def official_logits(self, images: Sequence[Pixels]) -> Tensor:
-        """Batch × 1 × side × side, for photos of any size."""
-        return self._squashed_logits(images)
-
     def official_map(self, logits_hw: Tensor, width: int, height: int) -> Pixels:
         """Probabilities in 0-255. The scripts of SINet and C2FNet then stretch them, which is left to the metrics."""
         size = (height, width)
@@ -96,20 +91,15 @@ class Baseline[SettingsType: BaselineSettings](Segmenter[SettingsType]):
     def predict(self, images: Sequence[Pixels]) -> list[Prediction]:
         return [
             Prediction(map=self._map_of(image, logits_hw), boxes=boxes_in(image, logits_hw))
-            for image, logits_hw in zip(images, self._logits_of(images), strict=True)
+            for image, logits_hw in zip(images, self._logits_bhw(images), strict=True)
         ]
 
     def maps_of(self, images: Sequence[Pixels]) -> list[Pixels]:
-        return list(map(self._map_of, images, self._logits_of(images)))
+        return list(map(self._map_of, images, self._logits_bhw(images)))
 
-    def _logits_of(self, images: Sequence[Pixels]) -> Tensor:
+    def _logits_bhw(self, images: Sequence[Pixels]) -> Tensor:
         with nullcontext() if self.settings.full_precision else mixed_precision(self.device):
-            logits = self.official_logits(images) if self.settings.official_resizing else self._squashed_logits(images)
-        return logits[:, 0].float()
-
-    def _squashed_logits(self, images: Sequence[Pixels]) -> Tensor:
-        logits: Tensor = self(as_batch([self.squash(image) for image in images], self.device))
-        return logits
+            return self.logits_of(images)[:, 0].float()
 
     def _map_of(self, image: Pixels, logits_hw: Tensor) -> Pixels:
         if not self.settings.official_resizing:

@@ -142,8 +142,10 @@ class Zoomnet(Baseline[ZoomnetSettings]):
     def official_squash(self, pixels: Pixels) -> Pixels:
         return cv2.resize(pixels, (self.input_side, self.input_side))
 
-    def official_logits(self, images: Sequence[Pixels]) -> Tensor:
-        """Each scale is made from the photo itself, without rounding."""
+    def logits_of(self, images: Sequence[Pixels]) -> Tensor:
+        """The official script makes each scale from the photo itself, without rounding."""
+        if not self.settings.official_resizing:
+            return super().logits_of(images)
         sides = (self.input_side, self.settings.input_side, self.settings.input_side // 2)
         photos = (image.astype(np.float32) for image in images)
         scales_by_photo = [[cv2.resize(photo, (side, side)) for side in sides] for photo in photos]

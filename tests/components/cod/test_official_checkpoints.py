@@ -69,7 +69,7 @@ def test_a_checkpoint_gives_the_official_logits_and_maps(architecture, tmp_path)
 
     reference = np.load(REAL_DATA / f"official/{architecture}.npz")
     model.settings = replace(model.settings, input_side=reference["logits"].shape[-1])
-    logits = model.official_logits([reference["image"]]).numpy()
+    logits = model.logits_of([reference["image"]]).numpy()
     assert np.abs(logits - reference["logits"]).max() < 5e-5 * np.ptp(reference["logits"])
     for image in (photo(0, 701, 333), photo(1, 90, 61)):
         (predicted,) = predictions(model, [image])
