@@ -17,7 +17,6 @@ import pytest
 from PIL import Image
 
 import camoflow
-from camoflow.flows.recipes.recipe import TRAINING_SETS
 from camoflow.infra.processes import find_process
 from camoflow.infra.services.lifecycle import find_service
 from camoflow.infra.services.mongodb import find_mongod
@@ -72,8 +71,9 @@ def ask(site, what, **query):
 
 
 def test_a_run_with_no_server_ends_in_a_table_and_keeps_its_history(site):
+    training_sets = ("original", "generated", "original+salient", "generated+salient")
     assert [row[:2] for row in site.first["tables"][0]["rows"]] == [
-        *(["dinocod on dino", trained_on] for trained_on in TRAINING_SETS),
+        *(["dinocod on dino", trained_on] for trained_on in training_sets),
         ["Oracle", "its own data"],
     ]
     assert site.first["tables"][0]["rows"][-1][2] == "1.000"
