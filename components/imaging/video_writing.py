@@ -33,9 +33,8 @@ def write_video(file: Path, pictures: Iterable[tuple[float, Pixels]], rate: floa
         with av.open(str(scratch.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
             options = {"preset": "veryfast", "crf": str(loss)}
             stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options=options)
-            stream.cctx.height, stream.cctx.width = (
-                side + side % 2 for side in first[1].shape[:2]
-            )  # H.264 needs even ones
+            # H.264 needs even sides.
+            stream.cctx.height, stream.cctx.width = (side + side % 2 for side in first[1].shape[:2])
             stream.cctx.time_base = _TICK
             stream.cctx.thread_type = "AUTO"
             ticks = -1

@@ -115,10 +115,11 @@ class Study:
 
     def score_registered(self, tests: Mapping[str, str], training_set: str = "", **options: Any) -> list[Cell]:
         """A cell for each of the finished models that the recipe names. `options` go to `evaluate`."""
+        registry = Registry(Tracker(self.workspace))
+        seed = self.recipe.seeds[0]
         cells = []
         for name in self.recipe.registered:
-            evaluation = self.evaluate(Registry(Tracker(self.workspace)).find(name).reference, tests, **options)
-            seed = self.recipe.seeds[0]
+            evaluation = self.evaluate(registry.find(name).reference, tests, **options)
             cells.append(Cell(name, training_set, seed, evaluation.datasets, evaluation.model, evaluation.run_id))
         return cells
 
