@@ -55,7 +55,6 @@ PRESETS = {
             "beta": 0.6,
             "seam_controls": 0,
             "hidden_share": 0,
-            "views": "whole",
         },
         architecture="odr",
     ),

@@ -79,6 +79,8 @@ class _Composition:
         self.settings = settings
         self.rng = rng
         self.is_close_up = settings.views == "windows" and rng.random() < _CLOSE_UP_SHARE
+        # Objects must suit their ground, so they shrink with a scene that is squashed.
+        self.zoom = sprites.zoom if settings.views == "windows" else settings.side / math.sqrt(scene.suspects.size)
 
     def make(self) -> PseudoImage:
         region = self._choose_region()
@@ -144,7 +146,7 @@ class _Composition:
 
     def _choose_object_side(self, sprite: Pixels) -> float:
         own_side = self.sprites.side_of(sprite)
-        largest = max(2.2 * own_side * self.sprites.zoom, 2 * MIN_OBJECT_SIDE)
+        largest = max(2.2 * own_side * self.zoom, 2 * MIN_OBJECT_SIDE)
         largest = min(largest, 0.55 * self.settings.side)
         smallest = min(max(MIN_OBJECT_SIDE, 0.08 * largest), largest)
         if self.is_close_up:
@@ -152,7 +154,7 @@ class _Composition:
         side = self._log_uniform(smallest, largest)
         if self.rng.random() < 0.5:
             # Half of the objects move towards the size that a detector will see them at, by up to a factor of 2.
-            natural_side = own_side * self.sprites.zoom * self._log_uniform(0.7, 1.4)
+            natural_side = own_side * self.zoom * self._log_uniform(0.7, 1.4)
             side = min(max(natural_side, side / 2), 2 * side)
         return max(side, smallest)
 

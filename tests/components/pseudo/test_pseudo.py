@@ -43,6 +43,15 @@ def test_labels_cover_exactly_what_is_visible_and_no_look_alike(seed):
         assert (labelled[made.pixels[..., channel] < 30] == 0).all()
 
 
+def test_objects_shrink_with_a_scene_that_is_squashed():
+    scene = Scene(np.zeros((672, 672, 3), np.uint8), np.zeros((672, 672), bool))
+    settings = PseudoSettings(views="whole", object_rule="randpaste", hidden_share=0)
+    sprites = Sprites([plain_sprite(0)], ["red"], [], zoom=1)
+    made = [synthesise(scene, sprites, settings, np.random.default_rng(seed)) for seed in range(20)]
+    widths = [mask.any(axis=0).sum() for image in made for mask, _ in image.objects]
+    assert np.median(widths) == pytest.approx(60 / 3, rel=0.25)
+
+
 def test_the_papers_blend_adds_six_tenths_of_the_object():
     paper = PseudoSettings(**PRESETS["paper"].pseudo)
     blended = composite(np.full((40, 60, 3), 50, np.uint8), plain_sprite(0), paper.beta, paper.blend == "add")
