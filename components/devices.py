@@ -13,6 +13,7 @@ from camoflow.components.support.runtime import WORKER_NUMBER
 from camoflow.components.support.threads import batches, in_threads
 
 _GPU_BATCH = 16
+_ROOMY_GPU_BYTES = 10 * 2**30  # a training's features take up to about 3 GB
 _MAX_LANES = 4  # a lane is a thread that runs a network, and each holds a whole image's activations
 
 
@@ -28,9 +29,18 @@ def choose_device(name: str = "auto") -> torch.device:
         available += [f"{accelerator.type}:{index}" for index in range(torch.accelerator.device_count())]
     if name not in available:
         raise CamoflowError(f"The device '{name}' is not available here. Choose from: auto, {', '.join(available)}.")
+    # Each process of a training group, and each of a machine's workers, takes a GPU of its own.
+    if name.startswith("cuda") and "LOCAL_RANK" in os.environ:
+        return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
     if name == "cuda" and WORKER_NUMBER in os.environ:
         return torch.device("cuda", int(os.environ[WORKER_NUMBER]) % torch.accelerator.device_count())
     return torch.device(name)
+
+
+def device_to_hold_on(device: torch.device) -> torch.device:
+    """Where to keep what every epoch reads: on the GPU that trains if it is large, and otherwise in main memory."""
+    is_roomy = device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory >= _ROOMY_GPU_BYTES
+    return device if is_roomy else torch.device("cpu")
 
 
 def require_a_gpu_each(processes: int, device: torch.device) -> None:

@@ -1,8 +1,10 @@
 """From a model's examples to the batches of one epoch."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import torch
 
 from camoflow.components.errors import CamoflowError
 from camoflow.components.model import Batch, Example
@@ -37,4 +39,9 @@ def epoch_batches(
     # Load ahead, so that a GPU finds its next batch ready.
     loaded = in_threads(load, own_indices.ravel().tolist(), ahead=2 * batch_size)
     for group in batches(loaded, own_indices.shape[1]):
-        yield {key: np.stack([example[key] for example in group]) for key in group[0]}
+        yield {key: _stacked([example[key] for example in group]) for key in group[0]}
+
+
+def _stacked(values: list[Any]) -> Any:
+    """Tensors stay tensors, on their device."""
+    return torch.stack(values) if isinstance(values[0], torch.Tensor) else np.stack(values)

@@ -1,6 +1,5 @@
 """All that decides a training run, settled before it starts."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -95,7 +94,7 @@ def plan_training(
     model = start.new_model(start.settings_with(settings)) if start else blank_model(architecture, settings)
     if not model.needs_training:
         raise CamoflowError(f"{architecture} needs no training. Give it as MODEL to `evaluate` or `predict`.")
-    own_device = _device_of_this_process(device)
+    own_device = choose_device(device)
     datasets, salient_datasets = _open_usable(workspace, data), _open_usable(workspace, salient or ())
     require(bool(datasets or teaching), "data", data, "at least one dataset")
     for given in datasets:
@@ -130,14 +129,6 @@ def plan_training(
         device=own_device,
         key=key,
     )
-
-
-def _device_of_this_process(name: str) -> torch.device:
-    """In a group, each process takes a GPU of its own."""
-    device = choose_device(name)
-    if device.type == "cuda" and "LOCAL_RANK" in os.environ:
-        return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-    return device
 
 
 def _open_usable(workspace: Workspace, sources: Sources) -> list[Data]:

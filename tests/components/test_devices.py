@@ -27,6 +27,12 @@ def test_workers_share_out_the_gpus_unless_one_is_named(monkeypatch):
 
 
 @pytest.mark.usefixtures("two_gpus")
+def test_each_process_of_a_training_group_takes_its_own_gpu(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [str(choose_device(name)) for name in ("auto", "cuda:0", "cpu")] == ["cuda:1", "cuda:1", "cpu"]
+
+
+@pytest.mark.usefixtures("two_gpus")
 def test_more_training_processes_than_gpus_are_refused():
     require_a_gpu_each(2, choose_device())
     require_a_gpu_each(3, choose_device("cpu"))

@@ -28,7 +28,7 @@ from camoflow.components.discovery.exemplar.scorer import Scorer
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.thresholds import counting_threshold
 from camoflow.components.discovery.exemplar.training import Training
-from camoflow.components.discovery.exemplar.training_examples import features_from_bits
+from camoflow.components.discovery.exemplar.training_examples import unheld
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.metrics.boxes import BoxScore, score_boxes, summarise_boxes
@@ -86,7 +86,7 @@ class Exemplar(Detector[ExemplarSettings]):
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         """The refiner's loss for a batch of its views, and the head's for a batch of windows."""
-        features_bchw = features_from_bits(batch["features"], self.device)
+        features_bchw = unheld(batch["features"], self.device)
 
         def target(name: str) -> Tensor:
             return to_device(batch[name], self.device)

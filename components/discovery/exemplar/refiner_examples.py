@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
 from camoflow.components.devices import each_on_device
 from camoflow.components.discovery.exemplar.refiner import Refiner, cut_view, edges_within, view_regions
-from camoflow.components.discovery.exemplar.training_examples import features_as_bits
+from camoflow.components.discovery.exemplar.training_examples import held
 from camoflow.components.discovery.turning import ALL_TURNS, turned
 from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.model import Batch, Example
@@ -48,15 +47,15 @@ def refiner_examples(lessons: Sequence[Lesson], refiner: Refiner, blobs: Blobs) 
         by_photo[lesson.sample.image].append(lesson)
     views = [view for views in in_threads(partial(_views_of_photo, blobs), by_photo.values()) for view in views]
 
-    def encode(group: list[tuple[Pixels, Batch]]) -> Tensor:
-        return refiner.encode([pixels for pixels, _ in group]).to("cpu", torch.bfloat16)
+    def encode(group: list[tuple[Pixels, Batch]]) -> list[Tensor]:
+        return list(map(held, refiner.encode([pixels for pixels, _ in group])))
 
     groups = list(batches(views, _VIEWS_AT_ONCE))
     encoded = each_on_device(encode, groups, refiner.position.device, "Encoding enlarged boxes")
     examples: list[Example] = []
     for group, features in zip(groups, encoded, strict=True):
-        for (_, targets), features_chw in zip(group, features, strict=True):
-            examples.append(partial(_example, features_chw, targets))
+        for (_, targets), features_hwc in zip(group, features, strict=True):
+            examples.append(partial(_example, features_hwc, targets))
     return examples
 
 
@@ -85,5 +84,5 @@ def _jittered(xyxy: Floats, rng: np.random.Generator) -> Floats:
     return np.hstack([centres - sizes / 2, centres + sizes / 2])
 
 
-def _example(features_chw: Tensor, targets: Batch, rng: np.random.Generator) -> Batch:
-    return {"features": features_as_bits(features_chw), **targets}
+def _example(features_hwc: Tensor, targets: Batch, rng: np.random.Generator) -> Batch:
+    return {"features": features_hwc, **targets}

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.sample import Sample
-from camoflow.components.devices import batches_on_device, each_on_device, fast_dtype
+from camoflow.components.devices import batches_on_device, device_to_hold_on, each_on_device, fast_dtype
 from camoflow.components.dino import FrozenDino, patch_grid
 from camoflow.components.discovery.centres import centre_targets
 from camoflow.components.discovery.exemplar.centre_head import STRIDE
@@ -19,10 +19,9 @@ from camoflow.components.discovery.exemplar.references import Framing
 from camoflow.components.discovery.exemplar.settings import ExemplarSettings
 from camoflow.components.discovery.exemplar.windows import Window, cut_windows, view_around
 from camoflow.components.imaging.boxes import corners_of, grown
-from camoflow.components.imaging.images import Floats, Pixels
+from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
-from camoflow.components.nn.tensors import to_device
 from camoflow.components.pseudo.generation import split_evenly
 from camoflow.components.pseudo.pyramid import WINDOW_SIDE, Level, levels
 from camoflow.components.support.progress import track
@@ -131,21 +130,20 @@ class ExampleMaker:
         """It is the same in every epoch, because augmenting would mean encoding again."""
         arrays = {
             "image": window.pixels,
-            "features": features_as_bits(window.features_chw),
+            "features": held(window.features_chw),
             **centre_targets(window.boxes, self.settings.labels, side=WINDOW_SIDE, stride=STRIDE),
         }
         return lambda rng: arrays
 
 
-def features_as_bits(features_chw: Tensor) -> Floats:
-    """Rows × columns × channels, for an example. NumPy has no bfloat16, so they travel as its bits."""
-    return features_chw.permute(1, 2, 0).to("cpu", torch.bfloat16).view(torch.int16).numpy()
+def held(features_chw: Tensor) -> Tensor:
+    """As an example keeps them: in bfloat16, rows × columns × channels, and on their GPU if it has the room."""
+    return features_chw.permute(1, 2, 0).to(device_to_hold_on(features_chw.device), torch.bfloat16)
 
 
-def features_from_bits(bits_bhwc: Floats, device: torch.device) -> Tensor:
-    """A batch of `features_as_bits` as batch × channels × rows × columns."""
-    features_bhwc = to_device(bits_bhwc, device).view(torch.bfloat16)
-    return features_bhwc.to(fast_dtype(device)).permute(0, 3, 1, 2)
+def unheld(features_bhwc: Tensor, device: torch.device) -> Tensor:
+    """A batch of `held` features as batch × channels × rows × columns."""
+    return features_bhwc.to(device, fast_dtype(device)).permute(0, 3, 1, 2)
 
 
 def _is_one_window(sample: Sample) -> bool:

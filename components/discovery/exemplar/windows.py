@@ -78,8 +78,8 @@ def view_around(
 
 
 def _padded_window(pixels: Pixels, features_chw: Tensor, boxes: tuple[Box, ...]) -> Window:
-    """A copy on the CPU, padded with zeros where the level is smaller than a window."""
+    """A copy, padded with zeros where the level is smaller than a window."""
     channels, rows, columns = features_chw.shape
-    padded_features = features_chw.new_zeros(WINDOW_PATCHES, WINDOW_PATCHES, channels, device="cpu").permute(2, 0, 1)
+    padded_features = features_chw.new_zeros(WINDOW_PATCHES, WINDOW_PATCHES, channels).permute(2, 0, 1)
     padded_features[:, :rows, :columns] = features_chw
     return Window(pixels=padded(pixels, WINDOW_SIDE), features_chw=padded_features, boxes=boxes)
