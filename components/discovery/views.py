@@ -1,8 +1,10 @@
 """Square views of an image for training, with the boxes that they show."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from camoflow.components.discovery.detector import corner_limits
@@ -15,6 +17,11 @@ from camoflow.components.imaging.shapes import Box
 _MIN_OBJECT_SIDE = 9
 _MIN_VISIBLE_SHARE = 0.6
 _ANY_TURN_SHARE = 0.5  # of the views; the others stay upright
+# Standard deviations of the changes to a view's colours.
+_CONTRAST_JITTER = 0.2
+_BRIGHTNESS_JITTER = 15
+_TINT_JITTER = 0.04
+_SATURATION_JITTER = 0.25
 
 
 def view_near(
@@ -53,3 +60,16 @@ def padded(pixels: Pixels, side: int) -> Pixels:
     """Filled up to a square with black, at the bottom and on the right."""
     height, width = pixels.shape[:2]
     return np.pad(pixels, ((0, side - height), (0, side - width), (0, 0)))
+
+
+def recoloured(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """As in other light, or from another camera."""
+    saturation = math.exp(rng.normal(0, _SATURATION_JITTER))
+    mixing = saturation * np.eye(3) + (1 - saturation) / 3
+    gains = np.exp(rng.normal(0, _CONTRAST_JITTER) + rng.normal(0, _TINT_JITTER, 3))
+    offsets = 128 * (1 - gains.mean()) + np.full(3, rng.normal(0, _BRIGHTNESS_JITTER))
+    return cv2.transform(pixels, np.column_stack([gains[:, None] * mixing, offsets]))
+
+
+def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))

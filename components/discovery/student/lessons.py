@@ -1,11 +1,9 @@
 """What the student trains on: small views of labelled images, drawn afresh in every epoch."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from camoflow.components.datasets.blobs import Blobs, load_image
@@ -15,7 +13,7 @@ from camoflow.components.discovery.centres import centre_targets
 from camoflow.components.discovery.student.network import STRIDE
 from camoflow.components.discovery.student.search import LEVEL_STEP, LEVELS, MAX_SIDE, MIN_SIDE
 from camoflow.components.discovery.student.settings import StudentSettings
-from camoflow.components.discovery.views import view_near
+from camoflow.components.discovery.views import log_uniform, recoloured, view_near
 from camoflow.components.imaging.boxes import corners_of, grown
 from camoflow.components.imaging.images import Floats, Pixels, resize
 from camoflow.components.imaging.shapes import Box
@@ -30,11 +28,6 @@ _OBJECT_SHARE = 0.65  # of the views of photos show an object; the others are an
 _LEVEL_SHARES = (0.7, 0.2, 0.1)  # of those others
 _PSEUDO_SCALES = (0.5, 1.1)
 _HUGE_SIDE = 1.6 * MAX_SIDE  # a coarser level finds such an object, and its parts must not be taken for small ones
-# Standard deviations of the changes to a view's colours.
-_CONTRAST_JITTER = 0.2
-_BRIGHTNESS_JITTER = 15
-_TINT_JITTER = 0.04
-_SATURATION_JITTER = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +76,7 @@ class Lessons:
     def _pseudo_view(self, rng: np.random.Generator) -> Batch:
         picture = pick(self.pseudo_images, rng)
         middle_xy = np.array([picture.sample.width, picture.sample.height]) / 2
-        return self._view(picture, middle_xy, _log_uniform(*_PSEUDO_SCALES, rng), rng)
+        return self._view(picture, middle_xy, log_uniform(*_PSEUDO_SCALES, rng), rng)
 
     def _photo_view(self, rng: np.random.Generator) -> Batch:
         if self.objects and rng.random() < _OBJECT_SHARE:
@@ -94,7 +87,7 @@ class Lessons:
             photo = pick(self.photos, rng)
             place_xy = rng.uniform(0, (photo.sample.width, photo.sample.height)) * photo.scale
             level = int(rng.choice(LEVELS, p=_LEVEL_SHARES))
-        scale = self.zoom / LEVEL_STEP**level / photo.scale * _log_uniform(1 / _SCALE_JITTER, _SCALE_JITTER, rng)
+        scale = self.zoom / LEVEL_STEP**level / photo.scale * log_uniform(1 / _SCALE_JITTER, _SCALE_JITTER, rng)
         return self._view(photo, place_xy, scale, rng)
 
     def _view(self, picture: _Picture, place_xy: Floats, scale: float, rng: np.random.Generator) -> Batch:
@@ -102,7 +95,7 @@ class Lessons:
         boxes = [box for box in picture.boxes if box.crowd or box.side * scale < _HUGE_SIDE or picture.sample.synthesis]
         pixels, visible = view_near(place_xy, picture.pixels(self.blobs), boxes, scale=scale, side=side, rng=rng)
         targets = centre_targets(visible, self.settings.labels, side=side, stride=STRIDE)
-        return {"image": _recoloured(pixels, rng), **targets}
+        return {"image": recoloured(pixels, rng), **targets}
 
 
 def _picture(sample: Sample, *, scale: float = 1.0, margin: float = 1.0) -> _Picture:
@@ -115,16 +108,3 @@ def _levels_for(side: float) -> list[int]:
     """The levels that answer for an object which has this side in the finest one."""
     fitting = [level for level in range(LEVELS) if MIN_SIDE <= side / LEVEL_STEP**level <= MAX_SIDE]
     return fitting or [0 if side < MIN_SIDE else LEVELS - 1]
-
-
-def _recoloured(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """As in other light, or from another camera."""
-    saturation = math.exp(rng.normal(0, _SATURATION_JITTER))
-    mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    gains = np.exp(rng.normal(0, _CONTRAST_JITTER) + rng.normal(0, _TINT_JITTER, 3))
-    offsets = 128 * (1 - gains.mean()) + np.full(3, rng.normal(0, _BRIGHTNESS_JITTER))
-    return cv2.transform(pixels, np.column_stack([gains[:, None] * mixing, offsets]))
-
-
-def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
