@@ -69,7 +69,7 @@ def _token_graphs(inputs: Inputs, vit: FrozenVit, device: torch.device) -> torch
     graphs = []
     for photo in islice(survey_at(inputs.photos), count):
         image = resize(decode_image(photo.read()), SIDE, SIDE)
-        keys = vit.last_block(image, SIDE, device).keys.flatten(1)
+        keys = vit.last_blocks([image], SIDE, device)[0].keys.flatten(1)
         graphs.append(token_graph(keys[None]))
     return torch.cat(graphs)
 

@@ -1,7 +1,7 @@
 """Frozen DINOv2 (Oquab et al., 2023) as a source of patch features."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from camoflow.components.devices import fast_dtype
 from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.nn.frozen import FrozenBackbone
-from camoflow.components.nn.tensor_cache import read_tensors, write_tensors
+from camoflow.components.nn.tensor_cache import Tensors, read_or_make
 from camoflow.components.nn.tensors import as_batch, normalise
 from camoflow.components.nn.weights import backbone_config, pretrained_fingerprint
 from camoflow.components.support.hashing import content_hash, digest
@@ -123,21 +123,11 @@ class FrozenDino(FrozenBackbone):
         return tokens.bfloat16()
 
     def _encode_once(self, images: Sequence[Pixels], device: torch.device, cache: Path) -> Tensor:
-        keys = [self._cache_key(image, device) for image in images]
-        encoded: dict[str, Tensor] = {}
-        missing: dict[str, Pixels] = {}
-        for key, image in zip(keys, images, strict=True):
-            cached = read_tensors(cache, key)
-            if cached is None:
-                missing[key] = image
-            else:
-                encoded[key] = cached["tokens"]
-        if missing:
-            new_tokens = self._encode(list(missing.values()), device)
-            for key, tokens in zip(missing, new_tokens, strict=True):
-                write_tensors(cache, key, {"tokens": tokens})
-                encoded[key] = tokens
-        return torch.stack([encoded[key] for key in keys])
+        def encode(missing: list[Pixels]) -> list[Tensors]:
+            return [{"tokens": tokens} for tokens in self._encode(missing, device)]
+
+        encoded = read_or_make(cache, images, partial(self._cache_key, device=device), encode)
+        return torch.stack([tensors["tokens"] for tensors in encoded])
 
     def _cache_key(self, image: Pixels, device: torch.device) -> str:
         precision = str(fast_dtype(device))

@@ -116,7 +116,7 @@ class Folders:
             },
             "student": {"backbone": self.resnet, "views": 32, "view_side": 128},
             "odr": {"backbone": self.vit, "input_side": 64, "decoder_blocks": 1},
-            "found": {"backbone": self.vit, "steps_per_epoch": 6, "batch_size": 2},
+            "found": {"backbone": self.vit, "steps_per_epoch": 6, "coarse_steps": 2, "batch_size": 2},
             "lost": {"backbone": self.vit},
             "tokencut": {"backbone": self.vit},
             "yolo": {"weights": "scratch", "input_side": 64},

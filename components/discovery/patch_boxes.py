@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
 from camoflow.components.discovery.detector import Detections, corner_limits
 from camoflow.components.imaging.images import Mask, Pixels
@@ -23,6 +26,13 @@ def component_at(foreground: Mask, patch: int) -> Mask | None:
         if component.flat[patch]:
             return component
     return None
+
+
+def contrast(keys_nc: Tensor, inside_n: Tensor) -> float:
+    """How unlike the rest of its image an area is, from 0 to 1. `inside_n` is the share of each patch that it takes."""
+    inside_n = inside_n.to(keys_nc)
+    inside_c, outside_c = torch.stack([inside_n, 1 - inside_n]) @ keys_nc
+    return float(1 - F.cosine_similarity(inside_c, outside_c, dim=0).clamp(-1, 1)) / 2
 
 
 def as_detections(

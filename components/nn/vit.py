@@ -1,7 +1,10 @@
 """A frozen DINO ViT (Caron et al., 2021), as ODR and its baselines read it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,8 +14,12 @@ from torch.nn import functional as F
 from camoflow.components.errors import require
 from camoflow.components.imaging.images import Pixels, resize
 from camoflow.components.nn.frozen import FrozenBackbone
+from camoflow.components.nn.tensor_cache import Tensors, read_or_make
 from camoflow.components.nn.tensors import as_batch, normalise
 from camoflow.components.nn.timm_models import load_timm, timm_skeleton
+from camoflow.components.nn.weights import pretrained_fingerprint
+from camoflow.components.support.hashing import content_hash, digest
+from camoflow.components.support.source_code import code_fingerprint
 
 DINO_S16 = "timm/vit_small_patch16_224.dino"
 DINO_S8 = "timm/vit_small_patch8_224.dino"
@@ -20,8 +27,9 @@ DINO_S8 = "timm/vit_small_patch8_224.dino"
 
 @dataclass(frozen=True, kw_only=True)
 class LastBlock:
-    """What the last attention layer sees of one image."""
+    """What the last block makes of one image."""
 
+    tokens: Tensor  # patches × channels: its output
     keys: Tensor  # patches × heads × channels
     class_attention: Tensor  # heads × patches: how much the class token attends to each patch
     grid: tuple[int, int]  # rows, columns
@@ -39,50 +47,63 @@ def vit_shape(source: str) -> tuple[int, int]:
 class FrozenVit(FrozenBackbone):
     """The timm ViT that `source` names. It takes images of any size."""
 
-    @torch.no_grad()
-    def tokens(self, pixels_bchw: Tensor) -> Tensor:
-        """RGB in 0-255 to the last block's patch tokens, as batch × patches × channels."""
-        network = self.network_on(pixels_bchw.device)
-        tokens: Tensor = network.forward_features(normalise(pixels_bchw))
-        return tokens[:, network.num_prefix_tokens :].float()
+    @cached_property
+    def fingerprint(self) -> str:
+        """Stands for the weights and the code that encode an image."""
+        return digest(pretrained_fingerprint(self.folder), code_fingerprint(FrozenVit))
 
-    def last_block(self, image: Pixels, max_side: int, device: torch.device) -> LastBlock:
-        (block,) = self.last_blocks([image], max_side, device)
-        return block
+    def last_blocks(
+        self, images: Sequence[Pixels], max_side: int, device: torch.device, cache: Path | None = None
+    ) -> list[LastBlock]:
+        """Encode images of one size.
 
-    @torch.no_grad()
-    def last_blocks(self, images: Sequence[Pixels], max_side: int, device: torch.device) -> list[LastBlock]:
-        """For images of one size. They are shrunk to `max_side`, and padded to whole patches."""
-        network = self.network_on(device)
-        patch = network.patch_embed.patch_size[0]
+        Args:
+            images: They are padded to whole patches.
+            max_side: Larger ones are first shrunk to this.
+            device: Where the network runs, and where the result is.
+            cache: A folder that keeps each image's result, so that a CPU encodes it only once. A GPU does not use it.
+        """
+        patch = self.network_on(device).patch_embed.patch_size[0]
         image_height, image_width = images[0].shape[:2]
         scale = min(1.0, max_side / max(image_height, image_width))
         width = max(patch + 1, round(image_width * scale))
         height = max(patch + 1, round(image_height * scale))
-        pixels = normalise(as_batch([resize(image, width, height) for image in images], device))
-        pixels = F.pad(pixels, (0, -width % patch, 0, -height % patch))
-
-        first_patch = network.num_prefix_tokens
-        return [
-            LastBlock(
-                keys=keys[first_patch:],
-                class_attention=class_attention[:, first_patch:],
-                grid=(pixels.shape[2] // patch, pixels.shape[3] // patch),
-                patch_size=(patch * image_width / width, patch * image_height / height),
-            )
-            for keys, class_attention in zip(*_last_attention(network, pixels), strict=True)
-        ]
+        shrunk = [resize(image, width, height) for image in images]
+        if cache is not None and device.type == "cpu":
+            encoded = read_or_make(cache, shrunk, self._cache_key, partial(self._encode, device=device))
+        else:
+            encoded = self._encode(shrunk, device)
+        grid = (math.ceil(height / patch), math.ceil(width / patch))
+        patch_size = (patch * image_width / width, patch * image_height / height)
+        return [LastBlock(**tensors, grid=grid, patch_size=patch_size) for tensors in encoded]
 
     def _load(self, device: torch.device) -> Any:
         return load_timm(self.folder, dynamic_img_size=True).to(device)
 
+    @torch.no_grad()
+    def _encode(self, images: Sequence[Pixels], device: torch.device) -> list[Tensors]:
+        network = self.network_on(device)
+        patch = network.patch_embed.patch_size[0]
+        height, width = images[0].shape[:2]
+        pixels = F.pad(normalise(as_batch(images, device)), (0, -width % patch, 0, -height % patch))
 
-def _last_attention(network: Any, pixels_bchw: Tensor) -> tuple[Tensor, Tensor]:
-    """For each image, the last block's keys (tokens × heads × channels) and class attention (heads × tokens)."""
-    embedded = network.norm_pre(network._pos_embed(network.patch_embed(pixels_bchw)))
-    hidden = network.blocks[:-1](embedded)
-    block = network.blocks[-1]
-    projected = block.attn.qkv(block.norm1(hidden)).float()
+        embedded = network.norm_pre(network._pos_embed(network.patch_embed(pixels)))
+        hidden = network.blocks[:-1](embedded)
+        keys, class_attention = _keys_and_class_attention(network.blocks[-1], hidden)
+        tokens = network.norm(network.blocks[-1](hidden)).float()
+        patches = slice(network.num_prefix_tokens, None)
+        return [
+            {"tokens": tokens[n, patches], "keys": keys[n, patches], "class_attention": class_attention[n, :, patches]}
+            for n in range(len(images))
+        ]
+
+    def _cache_key(self, image: Pixels) -> str:
+        return digest(self.fingerprint, torch.is_autocast_enabled("cpu"), image.shape, content_hash(image.tobytes()))
+
+
+def _keys_and_class_attention(block: Any, hidden_bnc: Tensor) -> tuple[Tensor, Tensor]:
+    """For each image, the block's keys (tokens × heads × channels) and class attention (heads × tokens)."""
+    projected = block.attn.qkv(block.norm1(hidden_bnc)).float()
     queries, keys, _ = projected.unflatten(2, (3, block.attn.num_heads, -1)).unbind(2)
     class_queries = queries[:, 0]
     logits = torch.einsum("bhc,bnhc->bhn", class_queries, keys) * block.attn.scale

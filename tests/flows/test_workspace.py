@@ -28,7 +28,7 @@ from camoflow.infra.reviews import update_reviews
 from camoflow.infra.workspace import Workspace
 
 assert camoflow.__version__ == "0.2.0"
-drawn, segmenter, detector = sys.argv[1], *map(json.loads, sys.argv[2:])
+drawn, segmenter, detector, methods = sys.argv[1], *map(json.loads, sys.argv[2:])
 camoflow.ingest(f"{drawn}/train", "moths")
 camoflow.generate_camdiff("moths", "pasted", "paste", f"{drawn}/salient")
 for seed in range(2):
@@ -42,6 +42,9 @@ right = TaggedBox(Box((1, 2, 30, 40), "bottles"), ("right",))
 reviews = {first.identity: Review(first, ("reject",)), second.identity: Review(second, (), (right,))}
 update_reviews(store, "scenes", reviews)
 camoflow.export("pasted", "before/pasted")
+for method, settings in methods.items():
+    camoflow.train(method, "bottles-pseudo", f"by-{method}", **settings)
+    camoflow.predict(f"by-{method}", f"{drawn}/litter/test", f"methods/{method}")
 camoflow.predict("moths", f"{drawn}/test", "before/moths")
 camoflow.predict("bottles", f"{drawn}/litter/test", "before/bottles")
 """
@@ -58,7 +61,8 @@ def released(tmp_path_factory, drawn, tiny):
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
     subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
     detector = {"backbone": tiny.dino, "checker": tiny.dino, "epochs": 4, "real_windows": 16, "learning_rate": 0.03}
-    settings = [json.dumps(tiny.settings("dinocod")), json.dumps(detector, default=str)]
+    methods = {"odr": tiny.settings("odr"), "found": {"backbone": tiny.vit, "epochs": 1, "steps_per_epoch": 2}}
+    settings = map(json.dumps, [tiny.settings("dinocod"), detector, methods])
     environment = os.environ | {"PYTHONPATH": str(source), "CAMOFLOW_HOME": str(project / ".camoflow")}
     subprocess.run([sys.executable, "-c", MAKE_A_WORKSPACE, drawn, *settings], cwd=project, env=environment, check=True)
     return project
@@ -88,7 +92,7 @@ def test_a_workspace_of_the_release_works_whole_in_a_new_place(released, drawn, 
     assert camoflow.train("dinocod", "moths", "moths", **tiny.settings("dinocod")).version == 3
     assert camoflow.evaluate("moths@3", drawn / "test").datasets["test"].images == 6
     checked = camoflow.check()
-    assert (checked.models, checked.lost) == (6, [])
+    assert (checked.models, checked.lost) == (8, [])
 
     if way == "moved":
         assert not released.exists()
@@ -105,6 +109,18 @@ def test_the_models_of_the_release_travel(released, drawn, tmp_path, monkeypatch
         assert contents(tmp_path / name, results) == contents(released / "before" / name, results) != {}
     camoflow.import_model(file, "theirs")
     assert camoflow.refit("theirs").reference == "theirs@2"
+
+
+@needs(has_release, "the repository's history")
+@pytest.mark.parametrize("method", ["odr", "found"])
+def test_the_papers_methods_of_the_release_give_the_same_boxes(released, drawn, tmp_path, monkeypatch, method):
+    monkeypatch.setenv("CAMOFLOW_HOME", str(shutil.copytree(released / ".camoflow", tmp_path / "home")))
+    camoflow.predict(f"by-{method}", drawn / "litter/test", tmp_path / "now")
+    now, then = (
+        json.loads((folder / "detections.json").read_bytes())["annotations"]
+        for folder in (tmp_path / "now", released / "methods" / method)
+    )
+    assert now == then != []
 
 
 @pytest.fixture

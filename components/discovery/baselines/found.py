@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.sample import Sample
+from camoflow.components.datasets.blobs import Blobs
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.discovery.baselines.bilateral import BilateralSolver
-from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings
+from camoflow.components.discovery.detector import Detections
 from camoflow.components.discovery.patch_boxes import as_detections, connected_components
+from camoflow.components.discovery.tiled_detector import Tile, TiledDetector, TiledSettings
 from camoflow.components.errors import require_between
 from camoflow.components.imaging.images import Mask, Pixels, resize
 from camoflow.components.model import Batch, Example
@@ -26,9 +26,7 @@ from camoflow.components.nn.vit import DINO_S8, FrozenVit, LastBlock, vit_shape
 from camoflow.components.support.hashing import pick
 from camoflow.components.support.threads import in_threads
 
-_TRAINING_SIDE = 224
 _BACKGROUND_SIMILARITY = 0.3  # a patch that is more like the background's seed than this is background
-_COARSE_SHARE = 0.2  # of training follows the coarse masks: 100 of the paper's 500 steps
 _REFINED_WEIGHT = 1.5  # of the loss against the head's own masks, refined
 _UNREFINED_WEIGHT = 4  # of the loss against its own masks as they are, which makes them sharper
 _RATE_DECAY = 0.95
@@ -36,10 +34,11 @@ _STEPS_PER_DECAY = 50
 
 
 @dataclass(frozen=True)
-class FoundSettings(DetectorSettings):
+class FoundSettings(TiledSettings):
     backbone: str = DINO_S8
     epochs: int = 10
     steps_per_epoch: int = 50  # whatever the size of the data, so that small sets get the paper's 500 steps too
+    coarse_steps: int = 100  # the first steps follow the coarse masks, however long the training is
     batch_size: int = 50
     learning_rate: float = 0.05
     max_boxes: int = 1
@@ -47,10 +46,12 @@ class FoundSettings(DetectorSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between(self, steps_per_epoch=(1, 100_000), max_boxes=(1, 100), max_side=(32, 2048))
+        require_between(
+            self, steps_per_epoch=(1, 100_000), coarse_steps=(1, 100_000), max_boxes=(1, 100), max_side=(32, 2048)
+        )
 
 
-class Found(Detector[FoundSettings]):
+class Found(TiledDetector[FoundSettings]):
     Settings = FoundSettings
     finds = "one object, or up to max_boxes"
     needs_labels = False
@@ -63,8 +64,11 @@ class Found(Detector[FoundSettings]):
         width, _ = vit_shape(settings.backbone)
         self.head = nn.Linear(width, 1)
 
-    def detect(self, image: Pixels) -> Detections:
-        block = self.vit.last_block(image, self.settings.max_side, self.device)
+    def detect_in_each(self, images: Sequence[Pixels]) -> list[Detections]:
+        blocks = self.vit.last_blocks(images, self.settings.max_side, self.device, self.feature_cache)
+        return [self._detect_in(image, block) for image, block in zip(images, blocks, strict=True)]
+
+    def _detect_in(self, image: Pixels, block: LastBlock) -> Detections:
         probabilities = self.head(block.keys.flatten(1)).sigmoid().view(block.grid).cpu().numpy()
         objects = connected_components(probabilities > 0.5)[: self.settings.max_boxes]
         scores = [float(probabilities[component].mean()) for component in objects]
@@ -72,12 +76,12 @@ class Found(Detector[FoundSettings]):
 
     def examples(self, data: TrainingData) -> Sequence[Example]:
         count = self.settings.steps_per_epoch * self.settings.batch_size
-        return [partial(_random_example, data.train, data.blobs)] * count
+        return [partial(_random_example, self.tiles_of(data.train), data.blobs, self.settings.tile_side)] * count
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         """The head learns its own masks, snapped to the image's edges. At first it also learns the coarse masks."""
         images = batch["image"]
-        blocks = self.vit.last_blocks(images, _TRAINING_SIDE, self.device)
+        blocks = self.vit.last_blocks(images, self.settings.tile_side, self.device)
         keys = torch.stack([block.keys.flatten(1) for block in blocks])
         logits = self.head(keys)[..., 0].float()
         own_masks = logits.detach() > 0
@@ -86,7 +90,8 @@ class Found(Detector[FoundSettings]):
         def loss_against(masks: Tensor) -> Tensor:
             return F.binary_cross_entropy_with_logits(logits, masks.to(logits))
 
-        if progress < _COARSE_SHARE:
+        step = round(progress * self.settings.epochs * self.settings.steps_per_epoch)
+        if step < self.settings.coarse_steps:
             coarse_masks = torch.stack([coarse_foreground(block) for block in blocks])
             refined_own, refined_coarse = _refine(images, [own_masks, coarse_masks], grid)
             return _REFINED_WEIGHT * loss_against(refined_own) + loss_against(refined_coarse)
@@ -100,7 +105,8 @@ class Found(Detector[FoundSettings]):
         return _RATE_DECAY ** (step // _STEPS_PER_DECAY)
 
     def calibrate(self, data: TrainingData) -> dict[str, float]:
-        return {}  # the method keeps every box
+        """The method keeps every box, which will not do for tiles, as most of them show no object."""
+        return super().calibrate(data) if self.zoom else {}
 
 
 def coarse_foreground(block: LastBlock) -> Tensor:
@@ -114,11 +120,10 @@ def coarse_foreground(block: LastBlock) -> Tensor:
     return keys @ keys[background_seed] <= _BACKGROUND_SIMILARITY
 
 
-def _random_example(samples: Sequence[Sample], blobs: Blobs, rng: np.random.Generator) -> Batch:
-    """Any of the images, resampled at a random scale and perhaps blurred."""
-    side = max(2, round(_TRAINING_SIDE * rng.uniform(0.1, 3)))
-    rescaled = resize(load_image(pick(samples, rng), blobs), side, side)
-    image = resize(rescaled, _TRAINING_SIDE, _TRAINING_SIDE)
+def _random_example(tiles: Sequence[Tile], blobs: Blobs, side: int, rng: np.random.Generator) -> Batch:
+    """Any of the tiles, resampled at a random scale and perhaps blurred."""
+    resampled_side = max(2, round(side * rng.uniform(0.1, 3)))
+    image = resize(pick(tiles, rng).pixels(blobs, resampled_side), side, side)
     if rng.random() < 0.5:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.1, 2))
     return {"image": image}
@@ -133,7 +138,7 @@ def _refine(images: Pixels, mask_sets: list[Tensor], grid: tuple[int, int]) -> t
         solver = BilateralSolver(images[number])
         refined = []
         for mask in masks_by_image[number]:
-            in_pixels = cv2.resize(mask.astype(np.float32), (_TRAINING_SIDE, _TRAINING_SIDE)) > 0.5
+            in_pixels = cv2.resize(mask.astype(np.float32), solver.shape) > 0.5
             snapped = solver.refine(in_pixels)
             refined.append(cv2.resize(snapped.astype(np.float32), (columns, rows)) > 0)
         return refined

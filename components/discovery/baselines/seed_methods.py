@@ -1,27 +1,29 @@
 """`lost` (Siméoni et al., 2021) and `tokencut` (Wang et al., 2022), which need no training.
 
 Each finds one object. For several, the patches of what was found are taken out of the graph and the method runs
-again, as in MaskCut. Neither has a score, so the n-th box gets 1/n.
+again, as in MaskCut. Neither has a score, which tiles need, so the n-th box gets its contrast with the rest ÷ n.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings
+from camoflow.components.discovery.detector import Detections
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
-from camoflow.components.discovery.patch_boxes import as_detections, component_at
+from camoflow.components.discovery.patch_boxes import as_detections, component_at, contrast
+from camoflow.components.discovery.tiled_detector import TiledDetector, TiledSettings
 from camoflow.components.errors import require_between
 from camoflow.components.imaging.images import Mask, Pixels
-from camoflow.components.nn.vit import DINO_S16, FrozenVit
+from camoflow.components.nn.vit import DINO_S16, FrozenVit, LastBlock
 
 _LOST_CANDIDATES = 100  # patches that may join the first seed
 
 
 @dataclass(frozen=True)
-class SeedSettings(DetectorSettings):
+class SeedSettings(TiledSettings):
     backbone: str = DINO_S16
     max_boxes: int = 1
     max_side: int = 640  # larger images are shrunk, as the graph grows with the square of their area
@@ -32,7 +34,7 @@ class SeedSettings(DetectorSettings):
         require_between(self, max_boxes=(1, 100), max_side=(32, 2048), similarity=(-1, 1))
 
 
-class SeedMethod(Detector[SeedSettings]):
+class SeedMethod(TiledDetector[SeedSettings]):
     """A subclass gives `split`. The object is the connected part of the foreground that holds the seed."""
 
     Settings = SeedSettings
@@ -49,8 +51,11 @@ class SeedMethod(Detector[SeedSettings]):
         """From patches × channels: whether each patch is foreground, and the position of the seed among them."""
         raise NotImplementedError
 
-    def detect(self, image: Pixels) -> Detections:
-        block = self.vit.last_block(image, self.settings.max_side, self.device)
+    def detect_in_each(self, images: Sequence[Pixels]) -> list[Detections]:
+        blocks = self.vit.last_blocks(images, self.settings.max_side, self.device, self.feature_cache)
+        return [self._detect_in(image, block) for image, block in zip(images, blocks, strict=True)]
+
+    def _detect_in(self, image: Pixels, block: LastBlock) -> Detections:
         keys = block.keys.flatten(1)
         remaining = np.arange(len(keys))
         objects: list[Mask] = []
@@ -67,7 +72,7 @@ class SeedMethod(Detector[SeedSettings]):
             objects.append(component)
             is_taken = component.ravel()[remaining]
             remaining = remaining[~is_taken]
-        scores = [1 / rank for rank in range(1, len(objects) + 1)]
+        scores = [contrast(keys, torch.from_numpy(area).flatten()) / rank for rank, area in enumerate(objects, start=1)]
         return as_detections(objects, scores, patch_size=block.patch_size, image=image)
 
 

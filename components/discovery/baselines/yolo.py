@@ -14,13 +14,15 @@ import torch
 from torch import Tensor
 
 from camoflow.components.datasets.blobs import Blobs, load_image
-from camoflow.components.datasets.sample import Sample
 from camoflow.components.datasets.training_data import TrainingData
-from camoflow.components.discovery.detector import Detections, Detector, DetectorSettings, rescale_boxes, suppress
+from camoflow.components.discovery.detector import Detections, rescale_boxes, suppress
+from camoflow.components.discovery.tiled_detector import Tile, TiledDetector, TiledSettings
+from camoflow.components.discovery.views import log_uniform, recoloured, view_near
 from camoflow.components.errors import CamoflowError, require
 from camoflow.components.imaging.boxes import corners_of
 from camoflow.components.imaging.compositing import at_most
-from camoflow.components.imaging.images import Pixels
+from camoflow.components.imaging.images import Floats, Pixels
+from camoflow.components.imaging.shapes import size_of
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.nn.tensors import as_batch, to_device
 
@@ -30,13 +32,14 @@ _STRIDE = 32  # the network takes sides that are multiples of this
 _NMS_IOU = 0.6
 _MIN_FITTING_SHARE = 0.8  # of the network's weights, that a file must hold; those for its classes need not fit
 _PADDING_GREY = 114
+_SCALE_JITTER = 1.5  # a training view is up to this many times larger or smaller than detection would see it
 
 
 @dataclass(frozen=True)
-class YoloSettings(DetectorSettings):
+class YoloSettings(TiledSettings):
     weights: str = ""  # a .pt file that you trust, or "scratch"
     network: str = "yolo11n.yaml"  # which of Ultralytics' networks the weights are for
-    input_side: int = 640  # larger images are shrunk to this
+    input_side: int = 640  # without tiles, larger images are shrunk to this
     epochs: int = 20
     batch_size: int = 16
     learning_rate: float = 2e-3
@@ -56,7 +59,7 @@ def ultralytics_module(module: str) -> Any:
         raise CamoflowError("yolo needs Ultralytics (AGPL). In a clone of camoflow: pip install '.[yolo]'") from error
 
 
-class Yolo(Detector[YoloSettings]):
+class Yolo(TiledDetector[YoloSettings]):
     Settings = YoloSettings
     training_files = ("weights",)
 
@@ -98,9 +101,10 @@ class Yolo(Detector[YoloSettings]):
         complete = [sample for sample in data.train if not sample.answers]
         if not complete:
             raise CamoflowError("yolo cannot learn from reviewed photos alone. Give it pseudo data or whole labels.")
-        longest_side = max(max(sample.width, sample.height) for sample in complete)
+        # It trains at the scale at which it will detect.
+        longest_side = self.settings.tile_side if self.zoom else max(max(s.width, s.height) for s in complete)
         side = min(self.settings.input_side, _round_up_to_stride(longest_side))
-        return [partial(_example, sample, data.blobs, side) for sample in complete]
+        return [partial(self._example, tile, data.blobs, side) for tile in self.tiles_of(complete)]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         padded_boxes = to_device(batch["boxes"], self.device)
@@ -115,11 +119,13 @@ class Yolo(Detector[YoloSettings]):
         loss_terms: Tensor = self.network.loss(ultralytics_batch)[0]
         return loss_terms.sum() / len(padded_boxes)
 
-    def detect(self, image: Pixels) -> Detections:
-        shrunk = at_most(image, self.settings.input_side)
-        padded = _pad(shrunk, height=_round_up_to_stride(shrunk.shape[0]), width=_round_up_to_stride(shrunk.shape[1]))
-        decoded, _ = self.network(as_batch([padded], self.device) / 255)
-        output = decoded[0].float().cpu().numpy()
+    def detect_in_each(self, images: Sequence[Pixels]) -> list[Detections]:
+        shrunk = [at_most(image, self.settings.input_side) for image in images]
+        decoded, _ = self.network(as_batch([_padded_to_stride(image) for image in shrunk], self.device) / 255)
+        outputs = decoded.float().cpu().numpy()
+        return [self._detections(output, shrunk=shrunk[0], image=images[0]) for output in outputs]
+
+    def _detections(self, output: Floats, *, shrunk: Pixels, image: Pixels) -> Detections:
         if getattr(self.network, "end2end", False):  # a row for each box: its corners and score
             xyxy, scores = output[:, :4], output[:, 4]
         else:  # a column for each box: its centre, size and score
@@ -129,28 +135,29 @@ class Yolo(Detector[YoloSettings]):
         xyxy = rescale_boxes(xyxy[is_listed], found_in=shrunk, image=image)
         return suppress(xyxy, scores[is_listed], overlap=_NMS_IOU)
 
+    def _example(self, tile: Tile, blobs: Blobs, side: int, rng: np.random.Generator) -> Batch:
+        """A view near the tile. Its boxes are centres and sizes, as shares of `side`, padded with zeros."""
+        longer_side = max(size_of(tile.place))
+        seen_side = min(self.settings.tile_side if self.zoom else longer_side, self.settings.input_side)
+        scale = seen_side / longer_side * log_uniform(1 / _SCALE_JITTER, _SCALE_JITTER, rng)
+        centre_xy = np.reshape(tile.place, (2, 2)).mean(axis=0)
+        image = load_image(tile.sample, blobs)
+        pixels, visible = view_near(centre_xy, image, tile.sample.boxes, scale=scale, side=side, rng=rng)
 
-def _example(sample: Sample, blobs: Blobs, side: int, rng: np.random.Generator) -> Batch:
-    """A square image, perhaps mirrored. Its boxes are centres and sizes, as shares of `side`, padded with zeros."""
-    image = at_most(load_image(sample, blobs), side)
-    width = image.shape[1]
-    objects = [box for box in sample.boxes if not box.crowd][:_MAX_BOXES]
-    xyxy = corners_of(objects) * width / sample.width
-    if rng.random() < 0.5:
-        image = image[:, ::-1]
-        xyxy[:, [0, 2]] = width - xyxy[:, [2, 0]]
-    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
-    sizes = xyxy[:, 2:] - xyxy[:, :2]
-    padded_boxes = np.zeros((_MAX_BOXES, 4), np.float32)
-    padded_boxes[: len(objects)] = np.hstack([centres, sizes]) / side
-    return {"image": _pad(image, height=side, width=side), "boxes": padded_boxes}
+        xyxy = corners_of([box for box in visible if not box.crowd][:_MAX_BOXES])
+        centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+        sizes = xyxy[:, 2:] - xyxy[:, :2]
+        padded_boxes = np.zeros((_MAX_BOXES, 4), np.float32)
+        padded_boxes[: len(xyxy)] = np.hstack([centres, sizes]) / side
+        return {"image": recoloured(pixels, rng), "boxes": padded_boxes}
 
 
 def _round_up_to_stride(length: int) -> int:
     return math.ceil(length / _STRIDE) * _STRIDE
 
 
-def _pad(image: Pixels, *, height: int, width: int) -> Pixels:
-    """Add grey below and to the right, so that boxes keep their corners."""
-    padding = ((0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0))
+def _padded_to_stride(image: Pixels) -> Pixels:
+    """With grey below and to the right, so that boxes keep their corners."""
+    height, width = image.shape[:2]
+    padding = ((0, -height % _STRIDE), (0, -width % _STRIDE), (0, 0))
     return np.pad(image, padding, constant_values=_PADDING_GREY)

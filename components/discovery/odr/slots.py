@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _TEMPERATURE = 0.2
+_MEMORY_RATE = 0.03  # the weight of each new batch in a running mean
 _GUIDED_START_WEIGHT = 0.1  # of the learned start, when a slot also starts from a token
 
 
@@ -53,10 +54,29 @@ def contrastive_loss(slots_bsc: Tensor) -> Tensor:
     return F.cross_entropy(logits, itself)
 
 
-def slot_distances(slots: Tensor, others_sc: Tensor) -> Tensor:
-    """Each slot's mean cosine distance to the others. `slots` may have any shape that ends in channels."""
-    similarities = F.normalize(slots.float(), dim=-1) @ F.normalize(others_sc.float()).T
-    return 1 - similarities.float().mean(-1)
+def wanted_in_batch(slots_bsc: Tensor) -> Tensor:
+    """The paper's Eq. 4. Requested objects recur, so their slots are nearer to the others than is average."""
+    unit_bsc = F.normalize(slots_bsc.float(), dim=-1)
+    others_bsc = unit_bsc.sum((0, 1)) - unit_bsc
+    nearness_bs = (unit_bsc * others_bsc).sum(-1)
+    return _at_least(nearness_bs, nearness_bs.mean())
+
+
+def wanted_beside(slots_bsc: Tensor, typical_slot_c: Tensor) -> Tensor:
+    """The same rule where there is no batch. `typical_slot_c` is the mean of very many slots, each of length 1."""
+    nearness_bs = (F.normalize(slots_bsc.float(), dim=-1) * typical_slot_c).sum(-1)
+    return _at_least(nearness_bs, typical_slot_c.square().sum())
+
+
+def remember(mean_c: Tensor, vectors_bsc: Tensor) -> None:
+    """Move a running mean of unit vectors towards these. One that is still all zeros takes them as they are."""
+    newest_c = F.normalize(vectors_bsc.detach().float(), dim=-1).mean((0, 1))
+    mean_c.lerp_(newest_c, torch.where(mean_c.any(), _MEMORY_RATE, 1.0))
+
+
+def _at_least(nearness_bs: Tensor, average: Tensor) -> Tensor:
+    is_nearest_bs = nearness_bs == nearness_bs.amax(1, keepdim=True)  # so that each image keeps one
+    return is_nearest_bs | (nearness_bs >= average)
 
 
 def _dissimilar_seeds(tokens_bnc: Tensor, rating_bn: Tensor, *, count: int) -> Tensor:

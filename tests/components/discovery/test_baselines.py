@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -9,6 +11,8 @@ from camoflow.components.datasets.training_data import split_for_training
 from camoflow.components.discovery.baselines.bilateral import BilateralSolver
 from camoflow.components.discovery.baselines.seed_methods import split_at_mean
 from camoflow.components.discovery.normalised_cut import fiedler_vectors, token_graph
+from camoflow.components.discovery.odr.slots import remember, wanted_beside, wanted_in_batch
+from camoflow.components.errors import CamoflowError
 from camoflow.components.imaging.boxes import corners_of, ious
 from camoflow.components.imaging.compositing import composite
 from camoflow.components.model import predictions
@@ -69,3 +73,35 @@ def test_each_odr_ablation_learns_and_changes_the_loss(build, pseudo, blobs, cha
     data = split_for_training([pseudo], None, blobs)
     full, ablated = (fit(build("odr", epochs=3, learning_rate=3e-3, **c), data).epochs for c in ({}, change))
     assert ablated[-1]["loss"] < ablated[0]["loss"] != full[0]["loss"]
+
+
+def test_the_slot_filter_lets_as_many_pass_in_one_image_as_in_training(build):
+    torch.manual_seed(0)
+    model = build("odr")
+    common = torch.randn(32)
+    in_training, alone = [], []
+    for _ in range(200):
+        slots = torch.randn(8, 4, 32) + 0.2 * common
+        in_training.append(wanted_in_batch(slots).float().mean())
+        alone.append(wanted_beside(slots, model.typical_slot).float().mean())
+        remember(model.typical_slot, slots)
+    assert np.mean(alone[100:]) == pytest.approx(np.mean(in_training[100:]), abs=0.03)
+
+
+def test_odr_cuts_each_image_once_however_many_epochs_it_trains(build, pseudo, blobs, monkeypatch):
+    cut_images = []
+
+    def counting(graphs):
+        cut_images.append(len(graphs))
+        return fiedler_vectors(graphs)
+
+    monkeypatch.setattr("camoflow.components.discovery.odr.foreground.fiedler_vectors", counting)
+    data = replace(split_for_training([pseudo], None, blobs), validation=pseudo.samples[-1:])
+    fit(build("odr", epochs=3), data)
+    assert sum(cut_images) == len(data.train) + 3 + 1  # and one validation image for each epoch, and to calibrate
+
+
+def test_the_pasted_foreground_needs_boxes(build, pseudo, blobs):
+    unlabelled = pseudo.only([replace(sample, boxes=()) for sample in pseudo.samples])
+    with pytest.raises(CamoflowError, match="the data has no boxes"):
+        fit(build("odr", foreground="pasted"), split_for_training([unlabelled], None, blobs))
