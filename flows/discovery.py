@@ -15,7 +15,8 @@ from camoflow.components.errors import CamoflowError, unknown
 from camoflow.components.imaging.video import check_every
 from camoflow.components.pseudo.cut_out_report import cut_out_findings
 from camoflow.components.pseudo.kinds import choose_labels, require_labelled_alike
-from camoflow.components.pseudo.request import choose_label
+from camoflow.components.pseudo.request import Materials, choose_label
+from camoflow.components.pseudo.scale import zoom_for
 from camoflow.components.pseudo.settings import PseudoSettings, preset_named
 from camoflow.components.support.files import write_whole
 from camoflow.components.support.output_folder import refuse_clashes
@@ -33,6 +34,7 @@ from camoflow.flows.inputs.materials import (
     examples_sheet_file,
     open_inputs,
     publish_drawn_examples,
+    search_materials,
 )
 from camoflow.flows.inputs.predictor import open_model
 from camoflow.flows.inputs.publishing import Published
@@ -278,7 +280,14 @@ def _examples_drawn_on(
     return drawn.reference, given or open_data(workspace, drawn.reference).dataset.labels
 
 
-def _write_sheet(workspace: Workspace, request: Request, out: Path) -> ExamplesSheet:
+def zoom_of_request(workspace: Workspace, request: Request) -> float:
+    """The scale that its pseudo data has, for a method that is not trained on that."""
+    settings = pseudo_settings(request.preset, request.pseudo_settings)
+    materials = search_materials(workspace, _cut_out(workspace, request), settings, request.device)
+    return zoom_for(materials.examples, materials.scenes)
+
+
+def _cut_out(workspace: Workspace, request: Request) -> Materials:
     """Go as far as `make_detector` goes to cut out the examples, so that it finds that work done."""
     settings = pseudo_settings(request.preset, request.pseudo_settings)
     labels = labels_of(workspace, request)
@@ -289,13 +298,17 @@ def _write_sheet(workspace: Workspace, request: Request, out: Path) -> ExamplesS
         look_alikes=request.look_alikes,
         every=request.every,
     )
+    seed = request.seed if request.draw_seed is None else request.draw_seed
     materials = choose_materials(
-        workspace, inputs, label=labels, shots=request.shots, max_scenes=settings.max_scenes, seed=request.seed
+        workspace, inputs, label=labels, shots=request.shots, max_scenes=settings.max_scenes, seed=seed
     )
     begin_stage(DiscoveryStage.CUTTING)
-    pseudo_name = f"{request.name}-pseudo"
-    materials = cut_out_materials(workspace, materials, settings, request.device, dataset=pseudo_name)
-    write_whole(out / EXAMPLES_SHEET, examples_sheet_file(workspace, pseudo_name).read_bytes())
+    return cut_out_materials(workspace, materials, settings, request.device, dataset=f"{request.name}-pseudo")
+
+
+def _write_sheet(workspace: Workspace, request: Request, out: Path) -> ExamplesSheet:
+    materials = _cut_out(workspace, request)
+    write_whole(out / EXAMPLES_SHEET, examples_sheet_file(workspace, f"{request.name}-pseudo").read_bytes())
     return ExamplesSheet(
         sheet=out / EXAMPLES_SHEET,
         cut_outs=dict(Counter(materials.label_of(example) for example in materials.examples if example.mask)),

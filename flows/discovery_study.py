@@ -13,7 +13,7 @@ from camoflow.components.reports.answers import dataset_answer
 from camoflow.components.reports.results import Cell, detection_table
 from camoflow.components.reports.study_answers import discovery_answer
 from camoflow.components.support.hashing import digest
-from camoflow.flows.discovery import Request, labels_of, make_detector
+from camoflow.flows.discovery import Request, labels_of, make_detector, zoom_of_request
 from camoflow.flows.execution.dask_cluster import open_cluster
 from camoflow.flows.execution.flow_log import logged, name_of_study
 from camoflow.flows.execution.prefect_tasks import step
@@ -153,27 +153,38 @@ def _check_kinds(workspace: Workspace, recipe: DiscoveryRecipe, data: _StudyData
 
 def _run_trial(study: Study, recipe: DiscoveryRecipe, data: _StudyData, row: str, trial: Trial) -> list[Cell]:
     """One row of a comparison: a cell for each seed, or just one for a method that needs no training."""
-    architecture = trial.architecture(recipe)
 
-    def scored(seed: int, model: str | None) -> Cell:
+    def scored(request: Request, model: str | None) -> Cell:
         if not data.tests:
-            return Cell(row, "", seed, {}, model)
-        settings = {} if model else trial.model_settings(recipe)
-        evaluation = study.evaluate(model or architecture, data.tests, label=recipe.only_label, **settings)
-        return Cell(row, "", seed, evaluation.datasets, model, evaluation.run_id)
+            return Cell(row, "", request.seed, {}, model)
+        settings = {} if model else request.model_settings
+        evaluation = study.evaluate(model or request.architecture, data.tests, label=recipe.only_label, **settings)
+        return Cell(row, "", request.seed, evaluation.datasets, model, evaluation.run_id)
 
-    if not model_class(architecture).needs_training:
-        return [scored(recipe.seeds[0], model=None)]
+    if not model_class(trial.architecture(recipe)).needs_training:
+        return [scored(_with_tiles(study.workspace, _request(recipe, data, trial, recipe.seeds[0])), model=None)]
     cells = []
     for seed in recipe.seeds:
         varied_seed = [seed] if len(recipe.seeds) > 1 else None
         request = replace(
-            _request(recipe, data, trial, seed),
+            _with_tiles(study.workspace, _request(recipe, data, trial, seed)),
             pseudo_suffix=_suffix(trial.preset, trial.pseudo, varied_seed),
             model_suffix=_suffix(recipe.comparisons and repr(trial), varied_seed),
         )
-        cells.append(scored(seed, _make_detector(study, request)))
+        cells.append(scored(request, _make_detector(study, request)))
     return cells
+
+
+def _with_tiles(workspace: Workspace, request: Request) -> Request:
+    """All rows look at the same tiles. A model that trains on the pseudo data takes their scale from that."""
+    from camoflow.components.discovery.tiled_detector import TiledDetector
+
+    model_type = model_class(request.architecture)
+    sees_the_request = model_type.needs_training and "pseudo" in request.trains_on
+    if sees_the_request or not issubclass(model_type, TiledDetector) or "zoom" in request.model_settings:
+        return request
+    zoom = step("find the request's scale", zoom_of_request, workspace, request)
+    return replace(request, model_settings=request.model_settings | {"zoom": zoom})
 
 
 def _request(recipe: DiscoveryRecipe, data: _StudyData, trial: Trial, seed: int) -> Request:

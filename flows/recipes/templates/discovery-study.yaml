@@ -14,6 +14,7 @@ test:
 preset: paper
 models:
   yolo: {weights: scratch}  # or your own .pt file
+  found: {max_boxes: 4}
 seeds: [0]
 
 comparisons:
@@ -23,16 +24,18 @@ comparisons:
     found: {model: found}
     yolo: {model: yolo}
     odr: {model: odr}
+    odr, pasted foreground: {model: odr, settings: {foreground: pasted}}
     exemplar: {preset: default}
   Real labels against pseudo data:
-    yolo, real labels: {model: yolo, data: [labelled], settings: {epochs: 200}}
+    yolo, real labels: {model: yolo, data: [labelled], settings: {epochs: 50}}
     yolo, pseudo data: {model: yolo}
     exemplar, real labels: {preset: default, data: [labelled]}
     exemplar, pseudo data: {preset: default}
   With and without pseudo training:
     found, plain scenes: {model: found, data: [scenes]}
     found, pseudo data: {model: found}
-    odr, plain scenes: {model: odr, data: [scenes], settings: {epochs: 100}}
+    odr, untrained: {model: odr, data: [scenes], settings: {epochs: 1, learning_rate: 1.0e-9}}
+    odr, plain scenes: {model: odr, data: [scenes], settings: {epochs: 20}}
     odr, pseudo data: {model: odr}
   Object rules:
     RandPaste: {model: yolo, pseudo: {object_rule: randpaste, background_rule: randpaste}}
