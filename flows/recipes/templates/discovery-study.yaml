@@ -34,7 +34,7 @@ comparisons:
   With and without pseudo training:
     found, plain scenes: {model: found, data: [scenes]}
     found, pseudo data: {model: found}
-    odr, untrained: {model: odr, data: [scenes], settings: {epochs: 1, learning_rate: 1.0e-9}}
+    odr, random weights: {model: odr, data: [scenes], settings: {epochs: 1, learning_rate: 1.0e-9}}
     odr, plain scenes: {model: odr, data: [scenes], settings: {epochs: 20}}
     odr, pseudo data: {model: odr}
   Object rules:

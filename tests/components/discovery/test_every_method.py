@@ -27,12 +27,12 @@ SMALL_TILES = {"tile_side": 160}
 SMALL_ODR = SMALL_TILES | {"input_side": 160, "decoder_blocks": 1, "epochs": 1}
 SMALL_EXEMPLAR = {
     "checker": "facebook/dinov2-small",
-    "batch_size": 4,
+    "batch_size": 2,
     "self_training_rounds": 0,
     "refine_passes": 0,
     "max_checked_boxes": 4,
-    "epochs": 3,
-    "real_windows": 120,
+    "epochs": 4,
+    "real_windows": 100,
     "example_windows": 0,
 }
 METHODS = [
