@@ -24,7 +24,7 @@ def cut_saliency(features_bnc: Tensor) -> Tensor:
 class PastedSaliency(nn.Module):
     """Where a token lies between the mean token of the background, at 0, and that of the pasted objects, at 1.
 
-    A classifier that is trained to convergence does worse on real photos, as it learns the marks of pasting.
+    Means, because a trained classifier fits the marks of pasting, and does no better on real photos.
     """
 
     background_c: Tensor
