@@ -19,10 +19,11 @@ def normalise(pixels_bchw: Tensor) -> Tensor:
     return (pixels_bchw.float() - mean) / std
 
 
-def to_device(values: Pixels, device: torch.device) -> Tensor:
-    """An array as a tensor on `device`. Going through pinned memory, a copy to a GPU waits for none of its work."""
-    tensor = torch.from_numpy(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+def to_device(values: Pixels | Tensor, device: torch.device) -> Tensor:
+    """The values as a tensor on `device`. Going through pinned memory, a copy to a GPU waits for none of its work."""
+    tensor = torch.as_tensor(values)
+    is_upload = tensor.is_cpu and device.type == "cuda"
+    return tensor.pin_memory().to(device, non_blocking=True) if is_upload else tensor.to(device)
 
 
 def as_batch(images: Sequence[Pixels], device: torch.device) -> Tensor:

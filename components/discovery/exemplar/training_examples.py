@@ -22,6 +22,7 @@ from camoflow.components.imaging.boxes import corners_of, grown
 from camoflow.components.imaging.images import Pixels
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
+from camoflow.components.nn.tensors import to_device
 from camoflow.components.pseudo.generation import split_evenly
 from camoflow.components.pseudo.pyramid import WINDOW_SIDE, Level, levels
 from camoflow.components.support.progress import track
@@ -143,7 +144,7 @@ def held(features_chw: Tensor) -> Tensor:
 
 def unheld(features_bhwc: Tensor, device: torch.device) -> Tensor:
     """A batch of `held` features as batch × channels × rows × columns."""
-    return features_bhwc.to(device, fast_dtype(device)).permute(0, 3, 1, 2)
+    return to_device(features_bhwc, device).to(fast_dtype(device)).permute(0, 3, 1, 2)
 
 
 def _is_one_window(sample: Sample) -> bool:
