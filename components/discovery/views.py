@@ -69,7 +69,3 @@ def recoloured(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     gains = np.exp(rng.normal(0, _CONTRAST_JITTER) + rng.normal(0, _TINT_JITTER, 3))
     offsets = 128 * (1 - gains.mean()) + np.full(3, rng.normal(0, _BRIGHTNESS_JITTER))
     return cv2.transform(pixels, np.column_stack([gains[:, None] * mixing, offsets]))
-
-
-def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))

@@ -19,7 +19,7 @@ from camoflow.components.pseudo.canvas import Canvas
 from camoflow.components.pseudo.erasing import erase
 from camoflow.components.pseudo.settings import PseudoSettings
 from camoflow.components.pseudo.variation import partly_hidden, vary_object
-from camoflow.components.support.hashing import pick
+from camoflow.components.support.hashing import log_uniform, pick
 
 MIN_OBJECT_SIDE = 13  # in pixels
 _CLOSE_UP_SHARE = 0.2  # of the images have objects that nearly fill them
@@ -123,10 +123,10 @@ class _Composition:
         if self.is_close_up:
             # A small example is blurred when it fills the frame. The scene is enlarged alike, so that blur is no cue.
             object_zoom = max(self.sprites.resolution, 0.6 * self.settings.side / self.sprites.typical_side)
-            return object_zoom * self._log_uniform(0.5, 1.2)
+            return object_zoom * log_uniform(0.5, 1.2, self.rng)
         if self.rng.random() < _OVERVIEW_SHARE:
             return None
-        return self.sprites.zoom * self._log_uniform(0.6, 1.6)
+        return self.sprites.zoom * log_uniform(0.6, 1.6, self.rng)
 
     def _background(self, region: Rectangle) -> Pixels:
         """The region at the image's size, without its real objects, and perhaps mirrored or blurred."""
@@ -138,7 +138,7 @@ class _Composition:
         if self.rng.random() < 0.5:
             view = cv2.flip(view, 1)
         if self.is_close_up and self.rng.random() < _BLURRED_CLOSE_UP_SHARE:
-            view = cv2.GaussianBlur(view, (0, 0), self._log_uniform(2, 30))
+            view = cv2.GaussianBlur(view, (0, 0), log_uniform(2, 30, self.rng))
         return view
 
     def _varied(self, sprite: Pixels) -> Pixels:
@@ -151,10 +151,10 @@ class _Composition:
         smallest = min(max(MIN_OBJECT_SIDE, 0.08 * largest), largest)
         if self.is_close_up:
             return max(self.settings.side * self.rng.uniform(0.4, 1.05), smallest)
-        side = self._log_uniform(smallest, largest)
+        side = log_uniform(smallest, largest, self.rng)
         if self.rng.random() < 0.5:
             # Half of the objects move towards the size that a detector will see them at, by up to a factor of 2.
-            natural_side = own_side * self.zoom * self._log_uniform(0.7, 1.4)
+            natural_side = own_side * self.zoom * log_uniform(0.7, 1.4, self.rng)
             side = min(max(natural_side, side / 2), 2 * side)
         return max(side, smallest)
 
@@ -185,6 +185,3 @@ class _Composition:
             if not self.scene.suspects[place].any():
                 return self.scene.pixels[place]
         return None
-
-    def _log_uniform(self, low: float, high: float) -> float:
-        return math.exp(self.rng.uniform(math.log(low), math.log(high)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -45,6 +46,11 @@ def fraction_from(*parts: object) -> float:
 def pick[Item](items: Sequence[Item], rng: "np.random.Generator") -> Item:
     """One of the items at random. Unlike `rng.choice`, this does not turn them into an array."""
     return items[int(rng.integers(len(items)))]
+
+
+def log_uniform(low: float, high: float, rng: "np.random.Generator") -> float:
+    """A random factor between `low` and `high`, whose logarithm is uniform."""
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 @cache

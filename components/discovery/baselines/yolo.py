@@ -17,7 +17,7 @@ from camoflow.components.datasets.blobs import Blobs, load_image
 from camoflow.components.datasets.training_data import TrainingData
 from camoflow.components.discovery.detector import Detections, rescale_boxes, suppress
 from camoflow.components.discovery.tiled_detector import Tile, TiledDetector, TiledSettings
-from camoflow.components.discovery.views import log_uniform, recoloured, view_near
+from camoflow.components.discovery.views import recoloured, view_near
 from camoflow.components.errors import CamoflowError, require
 from camoflow.components.imaging.boxes import corners_of
 from camoflow.components.imaging.compositing import at_most
@@ -25,6 +25,7 @@ from camoflow.components.imaging.images import Floats, Pixels
 from camoflow.components.imaging.shapes import size_of
 from camoflow.components.model import MIN_LISTED_SCORE, Batch, Example
 from camoflow.components.nn.tensors import as_batch, to_device
+from camoflow.components.support.hashing import log_uniform
 
 FROM_SCRATCH = "scratch"
 _MAX_BOXES = 200  # in one training image
@@ -39,7 +40,7 @@ _SCALE_JITTER = 1.5  # a training view is up to this many times larger or smalle
 class YoloSettings(TiledSettings):
     weights: str = ""  # a .pt file that you trust, or "scratch"
     network: str = "yolo11n.yaml"  # which of Ultralytics' networks the weights are for
-    input_side: int = 640  # without tiles, larger images are shrunk to this
+    input_side: int = 640  # larger images or tiles are shrunk to this
     epochs: int = 20
     batch_size: int = 16
     learning_rate: float = 2e-3

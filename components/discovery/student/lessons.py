@@ -13,13 +13,13 @@ from camoflow.components.discovery.centres import centre_targets
 from camoflow.components.discovery.student.network import STRIDE
 from camoflow.components.discovery.student.search import LEVEL_STEP, LEVELS, MAX_SIDE, MIN_SIDE
 from camoflow.components.discovery.student.settings import StudentSettings
-from camoflow.components.discovery.views import log_uniform, recoloured, view_near
+from camoflow.components.discovery.views import recoloured, view_near
 from camoflow.components.imaging.boxes import corners_of, grown
 from camoflow.components.imaging.images import Floats, Pixels, resize
 from camoflow.components.imaging.shapes import Box
 from camoflow.components.model import Batch, Example
 from camoflow.components.pseudo.scale import box_margin
-from camoflow.components.support.hashing import pick
+from camoflow.components.support.hashing import log_uniform, pick
 from camoflow.components.support.threads import in_threads
 
 _MAX_BYTES_IN_MEMORY = 1_500_000_000  # images past this are decoded for each view
